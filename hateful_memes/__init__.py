@@ -1,0 +1,25 @@
+"""Detect hateful memes: whether a meme is hateful, whom it attacks and how."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+METRIC_PATH = str(Path(__file__).parent / "evaluation" / "task_auc")
+
+# Each name loads on first use, so that importing the package does not import torch.
+_HOMES = {
+    "UserError": "models.errors",
+    "load_memes": "data.load",
+}
+
+__all__ = ["METRIC_PATH", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

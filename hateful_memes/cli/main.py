@@ -1,0 +1,47 @@
+"""The `hateful-memes` program."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from hateful_memes.models.errors import UserError
+
+# Each is a module here with `add_arguments(parser)` and `run(args) -> exit status`; its docstring is its help.
+COMMANDS: tuple[str, ...] = (
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hateful-memes", description="Detect hateful memes: whether a meme is hateful, whom it attacks and how."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"hateful_memes.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run=module.run)
+        module.add_arguments(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. The exit status is 0 when all is done, 1 when some rows failed, 2 when nothing could be done."""
+    args = build_parser().parse_args(argv)
+    log, handler = logging.getLogger("hateful_memes"), logging.StreamHandler()
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    log.addHandler(handler)
+    try:
+        return args.run(args)
+    except BrokenPipeError:  # The reader, such as `head`, has all it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (UserError, OSError) as error:
+        log.error("hateful-memes: %s", error)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)

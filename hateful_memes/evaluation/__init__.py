@@ -1,0 +1,1 @@
+"""Scores, thresholds and reports. Nothing here imports torch."""

@@ -1,0 +1,33 @@
+"""Where the cache is, and how a file is written so that half of it is never seen."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def cache_dir(name: str) -> Path:
+    """A folder of the shared cache, which is `$HATEFUL_MEMES_CACHE` or else lies in Hugging Face's home."""
+    from huggingface_hub.constants import HF_HOME
+
+    folder = Path(os.environ.get("HATEFUL_MEMES_CACHE") or Path(HF_HOME, "hateful_memes"), name)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `path` once the block has finished."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")

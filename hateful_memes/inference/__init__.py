@@ -1,0 +1,1 @@
+"""Running a checkpoint: loading, batch prediction and explanations."""

@@ -1,0 +1,1 @@
+"""Training: one loop, and what each system needs trained first."""
