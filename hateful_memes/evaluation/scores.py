@@ -1,0 +1,127 @@
+"""How good a system's scores are. `scores` and `gold` are `[memes, labels]`, with columns as in `task_columns`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hateful_memes.evaluation import measures
+from hateful_memes.evaluation.measures import defined
+from hateful_memes.evaluation.sheet import EmptyScores, Sheet, task_sheets
+from hateful_memes.models.labels import Task
+
+SHARED_TASK_THRESHOLD = 0.5
+
+Result = dict[str, dict[str, Any]]
+"""Figures by task name, as plain Python values. A figure that is undefined is None."""
+
+
+def score_tasks(
+    tasks: Sequence[Task],
+    scores: np.ndarray,
+    gold: np.ndarray,
+    thresholds: Sequence[float] | None = None,
+    *,
+    empty_scores: EmptyScores | None = None,
+) -> Result:
+    """Score each task over all the memes. `thresholds`, one per label, add `f1_micro_tuned`.
+
+    >>> score_tasks([Task("spam", ("spam",))], np.array([[0.9], [0.2]]), np.array([[1], [0]]))["spam"]["roc_auc"]
+    1.0
+    """
+    return {sheet.task.name: score_sheet(sheet, thresholds) for sheet in task_sheets(tasks, scores, gold, empty_scores)}
+
+
+def score_sheet(sheet: Sheet, thresholds: Sequence[float] | None = None) -> dict[str, Any]:
+    scores, gold, once = sheet.reported_scores, sheet.reported_gold, measures.each_once(len(sheet.gold))
+    passed = scores > SHARED_TASK_THRESHOLD
+    macro, micro = sheet.roc_aucs(once)[:, 0]
+    figures = {"macro_roc_auc": defined(macro), "roc_auc": defined(micro), "f1_micro": measures.f1(passed, gold)}
+    if thresholds is not None:
+        figures["f1_micro_tuned"] = measures.f1(sheet.passed(thresholds[sheet.columns]), gold)
+    aucs = measures.label_roc_aucs(scores, gold, once)[:, 0]
+    labels = {
+        label: {
+            "roc_auc": defined(aucs[i]),
+            "f1": measures.f1(passed[:, i], gold[:, i]),
+            "positives": int(gold[:, i].sum()),
+        }
+        for i, label in enumerate(sheet.task.reported_labels)
+    }
+    return {**figures, "memes": len(gold), "labels": labels}
+
+
+def score_groups(
+    tasks: Sequence[Task],
+    scores: np.ndarray,
+    gold: np.ndarray,
+    thresholds: Sequence[float] | None,
+    groups: Sequence[str],
+) -> Result:
+    """Figures by task and then by group, where `groups` names each meme's group.
+
+    The rates and their denominators, `positives` and `negatives`, count one decision per meme and real label.
+    """
+    members: dict[str, list[int]] = {}
+    for row, group in zip(range(len(gold)), groups, strict=True):
+        members.setdefault(str(group), []).append(row)
+    result = {}
+    for sheet in task_sheets(tasks, scores, gold):
+        passed = sheet.scores > (SHARED_TASK_THRESHOLD if thresholds is None else np.array(thresholds[sheet.columns]))
+        result[sheet.task.name] = {
+            group: _score_group(sheet.scores[rows], sheet.gold[rows], passed[rows])
+            for group, rows in sorted(members.items())
+        }
+    return result
+
+
+def _score_group(scores: np.ndarray, gold: np.ndarray, passed: np.ndarray) -> dict[str, float | None]:
+    positives, negatives = int(gold.sum()), int((~gold).sum())
+    return {
+        "macro_roc_auc": defined(measures.macro_roc_auc(scores, gold, measures.each_once(len(gold)))[0]),
+        "false_positive_rate": defined(measures.ratio(passed[~gold].sum(), negatives)),
+        "recall": defined(measures.ratio(passed[gold].sum(), positives)),
+        "memes": len(gold),
+        "positives": positives,
+        "negatives": negatives,
+    }
+
+
+def constant_scores(train_gold: np.ndarray, memes: int) -> np.ndarray:
+    """The scores `[memes, labels]` of a system that never looks at a meme: each label's share of the training memes."""
+    return np.tile(np.mean(train_gold, axis=0, dtype=np.float64), (memes, 1))
+
+
+def no_better_than_constant(
+    tasks: Sequence[Task], scores: np.ndarray, gold: np.ndarray, train_gold: np.ndarray | None = None
+) -> list[str]:
+    """The names of the tasks that `fails_to_beat` constant scores.
+
+    Without `train_gold` the constants are taken from `gold` itself, which favours them when the memes are few.
+    """
+    constants = constant_scores(gold if train_gold is None else train_gold, len(gold))
+    return [
+        sheet.task.name
+        for sheet in task_sheets(tasks, scores, gold)
+        if fails_to_beat(sheet, replace(sheet, scores=constants[:, sheet.columns]))
+    ]
+
+
+def fails_to_beat(sheet: Sheet, constant: Sheet) -> bool:
+    """Whether the 95% interval of the gain over `constant` reaches down to zero, in macro or in micro ROC AUC.
+
+    Macro catches scores that only follow how common each label is. Micro catches a faint signal that is worth less
+    than knowing that, as with the paper's ImgBERT on `pc` (macro 0.57, micro 0.818 against 0.82). With one label,
+    micro only adds which side of 0.5 the scores lie on, so it is left out.
+    """
+    macro, micro = map(measures.interval, sheet.resampled_roc_aucs - constant.resampled_roc_aucs)
+    gains = (macro, micro) if len(sheet.task.labels) > 1 else (macro,)
+    return any(gain is not None and gain[0] <= 0 for gain in gains)
+
+
+def calibration_error(scores: np.ndarray, gold: np.ndarray, bins: int = 10) -> float:
+    """Expected calibration error over all cells, in `bins` of equal width between 0 and 1."""
+    scores = np.asarray(scores, dtype=np.float64).ravel()
+    cell_bins = np.digitize(scores, np.linspace(0, 1, bins + 1)[1:-1], right=True)
+    return float(np.abs(np.bincount(cell_bins, weights=scores - np.ravel(gold))).sum() / len(scores))
