@@ -1,0 +1,142 @@
+"""Tasks, labels and memes from the columns of any `datasets.Dataset`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import ClassLabel, Dataset
+
+from hateful_memes.data.image_files import is_present
+from hateful_memes.data.label_values import Labels, gold_matrix, label_key, woah_task, yes_or_no
+from hateful_memes.data.origin import Origin
+from hateful_memes.data.records import cell_text
+from hateful_memes.data.tables import column_name
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.labels import HATE, Task, task_columns
+from hateful_memes.models.meme import Meme
+
+ORIGIN_PREFIX = "Read by hateful-memes: "  # Starts `info.description`, which survives `select`, `filter` and `map`.
+
+
+def _cells(dataset: Dataset, column: str) -> list[Any]:
+    """A column's stored values: no image is decoded. An absent column is all None."""
+    if column not in dataset.column_names:
+        return [None] * len(dataset)
+    return dataset.with_format("arrow").select_columns([column])[:][column].to_pylist()
+
+
+def _classes(dataset: Dataset) -> dict[Task, tuple[str, list[str | None]]]:
+    """Each task's column, and the label that each class index in it stands for."""
+    tasks = {}
+    for column, feature in dataset.features.items():
+        inner = getattr(feature, "feature", feature)
+        if not isinstance(inner, ClassLabel):
+            continue
+        names = inner.names
+        binary = inner is feature and len(names) == 2
+        task = woah_task(column, names) or Task(column, tuple(names[1:] if binary else names))
+        by_key = {label_key(label): label for label in task.labels}
+        if task == HATE:
+            by_key = {label_key(name): "hateful" for name in names if yes_or_no(name, "hateful")}
+        tasks[task] = column, [by_key.get(label_key(name)) for name in names]
+    return tasks
+
+
+def _labels(dataset: Dataset) -> dict[Task, list[Labels] | None]:
+    labels: dict[Task, list[Labels] | None] = {}
+    for task, (column, meanings) in _classes(dataset).items():
+        rows = [cell if isinstance(cell, list) else [cell] for cell in _cells(dataset, column)]
+        if any(index is None or index < 0 for row in rows for index in row):
+            labels[task] = None
+        else:
+            labels[task] = [tuple(label for index in row if (label := meanings[index])) for row in rows]
+    return labels
+
+
+def tasks_of(dataset: Dataset) -> list[Task]:
+    """A `ClassLabel` with two names is a task with one label, the second. A list of `ClassLabel` has all its names."""
+    return list(_classes(dataset))
+
+
+def is_labelled(dataset: Dataset) -> bool:
+    """Whether every meme is labelled for every task."""
+    labels = _labels(dataset)
+    return bool(labels) and None not in labels.values()
+
+
+def gold_of(dataset: Dataset, tasks: Sequence[Task]) -> np.ndarray:
+    """0/1 float32 `[memes, labels]`, with columns as `task_columns(tasks)`. A label the data never shows is 0."""
+    return gold_matrix(_labels(dataset), tasks, f"The split '{dataset.split}'" if dataset.split else "The data")
+
+
+def votes_of(dataset: Dataset, tasks: Sequence[Task]) -> np.ndarray | None:
+    """The share of annotators who chose each label, and gold where nobody voted. None if the data has no votes."""
+    votes = {task: _cells(dataset, f"{task.name}_votes") for task in tasks}
+    if not any(any(cells) for cells in votes.values()):
+        return None
+    shares = gold_of(dataset, tasks)
+    for task, columns in task_columns(tasks).items():
+        for index, cell in enumerate(votes[task]):
+            if cell:
+                shares[index, columns] = [sum(label in vote for vote in cell) / len(cell) for label in task.labels]
+    return shares
+
+
+def column_of(dataset: Dataset, name: str) -> list[str]:
+    """A column or a task's labels as strings. A missing value is "", and a list is joined with `;`."""
+    for task, labels in _labels(dataset).items():
+        if column_name(task.name) == column_name(name) and labels is not None:
+            return [";".join(row) or task.empty or "" for row in labels]
+    for column in dataset.column_names:
+        if column_name(column) == column_name(name):
+            return [cell_text(cell) or "" for cell in _cells(dataset, column)]
+    raise UserError(f"Expected a column {name!r}, but found {dataset.column_names}. Name one of those.")
+
+
+def memes_of(dataset: Dataset) -> list[Meme]:
+    """The memes, with each image as a path or as bytes. Memes without an id get their row number."""
+    columns = (_cells(dataset, name) for name in ("id", "text", "image", "caption", "set_name"))
+    return [
+        Meme(
+            id=number if id is None else id,
+            text=text,
+            image=(image["bytes"] or image["path"]) if isinstance(image, dict) else image,
+            caption=caption,
+            set_name=set_name,
+        )
+        for number, (id, text, image, caption, set_name) in enumerate(zip(*columns, strict=True), 1)
+    ]
+
+
+def has_images(dataset: Dataset) -> bool:
+    return "image" in dataset.column_names
+
+
+def require_images(dataset: Dataset) -> None:
+    """Raise `UserError` unless every meme's image is there."""
+    if not has_images(dataset):
+        raise UserError(
+            "Expected images, but the data has none. Give their folder or the official zip with --image-dir, "
+            "or use a text-only system such as txtbert."
+        )
+    if missing := [meme for meme in memes_of(dataset) if not is_present(meme.image)]:
+        names = ", ".join(Path(str(meme.image)).name if meme.image else f"id {meme.id}" for meme in missing[:5])
+        raise UserError(
+            f"{len(missing):,} of {len(dataset):,} images are missing: {names}{', ...' * (len(missing) > 5)}. "
+            "Give their folder with --image-dir, or pass --skip-missing to go on without those memes."
+        )
+
+
+def origin_of(dataset: Dataset) -> Origin:
+    """How `load_memes` read this data. Data from elsewhere gets the defaults."""
+    description = (dataset.info.description or "").partition("\n")[0]  # Joining data sets joins their descriptions.
+    if description.startswith(ORIGIN_PREFIX):
+        return Origin.from_json(json.loads(description.removeprefix(ORIGIN_PREFIX)))
+    return Origin(name=dataset.info.dataset_name or Origin.name)
+
+
+def describe(origin: Origin) -> str:
+    """The `info.description` from which `origin_of` reads `origin`."""
+    return ORIGIN_PREFIX + json.dumps(origin.to_json())

@@ -1,0 +1,202 @@
+"""Tables of memes with their labels. Nothing here imports torch or `datasets`, which take seconds."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from hateful_memes.data.ids import canonical_id
+from hateful_memes.data.image_files import store
+from hateful_memes.data.label_values import Labels, find_tasks, gold_matrix, read_labels
+from hateful_memes.data.records import MemeReader, PathName, Record, cell_text
+from hateful_memes.data.sources import Source
+from hateful_memes.data.tables import column_name, parquet_metadata
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.labels import Task, tasks_from_json
+from hateful_memes.models.meme import Meme
+
+log = logging.getLogger(__name__)
+
+EXPORT_KEY = "hateful_memes"  # An exported Parquet file keeps its tasks and origin under this metadata key.
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    """Memes and, for each task, their labels: None where the table is not labelled for it."""
+
+    name: str
+    records: list[Record]
+    labels: dict[Task, list[Labels] | None]
+    label_columns: frozenset[str] = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def memes(self) -> list[Meme]:
+        return [record.meme for record in self.records]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return list(self.labels)
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.labels) and None not in self.labels.values()
+
+    def gold(self, tasks: Sequence[Task]) -> np.ndarray:
+        """0/1 float32 `[memes, labels]`, with columns as `task_columns(tasks)`."""
+        return gold_matrix(self.labels, tasks, self.name)
+
+    def column(self, name: str) -> list[str]:
+        """A column or a task's labels as strings. A missing value is "", and a list is joined with `;`."""
+        name = column_name(name)
+        for task, labels in self.labels.items():
+            if task.name == name and labels is not None:
+                return [";".join(row) or task.empty or "" for row in labels]
+        if name in ("id", "text", "caption", "set_name"):
+            return [cell_text(getattr(meme, name)) or "" for meme in self.memes]
+        names = sorted({name for record in self.records for name in record.row.values})
+        if name not in names:
+            raise UserError(f"Expected a column {name!r} in {self.name}, but found {names}. Name one of those.")
+        return [cell_text(record.row.values.get(name)) or "" for record in self.records]
+
+    def select(self, indices: Sequence[int]) -> "LabelledTable":
+        labels = {task: rows and [rows[index] for index in indices] for task, rows in self.labels.items()}
+        return replace(self, records=[self.records[index] for index in indices], labels=labels)
+
+    def without_repeats(self) -> "LabelledTable":
+        """Keep the first of rows that are equal in id, text, image and labels. One id on two memes is an error."""
+        seen: dict[str, list[int]] = {}
+        kept = []
+        for index, record in enumerate(self.records):
+            earlier = seen.setdefault(canonical_id(record.meme.id), [])
+            if not any(self._repeats(first, index) for first in earlier):
+                earlier.append(index)
+                kept.append(index)
+        return self.select(kept)
+
+    def _repeats(self, first: int, second: int) -> bool:
+        one, other = self.records[first].meme, self.records[second].meme
+        differs = {
+            "text": one.text != other.text,
+            "image": one.image != other.image,
+            "labels": any(rows and rows[first] != rows[second] for rows in self.labels.values()),
+        }
+        if not any(differs.values()):
+            return True
+        if isinstance(one.id, str) and isinstance(other.id, str) and one.id != other.id:  # "7" and "007"
+            return False
+        raise UserError(
+            f"The id {other.id!r} is used twice, with other {' and '.join(name for name in differs if differs[name])}: "
+            f"{self.records[first].row.where} and {self.records[second].row.where}. Remove one or change its id."
+        )
+
+
+def read_splits(
+    source: Source,
+    tasks: Sequence[str] | None = None,
+    *,
+    pooled: bool = False,
+    needs_content: bool = True,
+    image_dir: PathName | None = None,
+    captions: PathName | None = None,
+    text_column: str | None = None,
+    image_column: str | None = None,
+    label_columns: Sequence[str] = (),
+    empty_label: str | None = None,
+) -> dict[str, LabelledTable]:
+    """Every row of a source's splits, repeats included. `pooled` says that all but the test files are for training."""
+    reader = MemeReader(
+        image_dir=image_dir,
+        captions=captions,
+        text_column=text_column,
+        image_column=image_column,
+        label_columns=label_columns,
+    )
+    splits: dict[str, list[Record]] = {}
+    for name, paths in source.tables.items():
+        records = splits[name] = []
+        for path in paths:
+            for record in reader.read(path, source, needs_content=needs_content):
+                records.append(_settled(record, len(records) + 1))
+        if not records:
+            raise UserError(f"Expected memes in {paths[0]}, but it has no rows. Add some, or leave the file out.")
+    if captions and all(record.meme.caption is None for records in splits.values() for record in records):
+        raise UserError(f"No id in {captions} is the id of a meme in {source.name}. Check that they belong together.")
+
+    rows = {name: [record.row for record in records] for name, records in splits.items()}
+    training = [name for name in rows if name == "train" or (pooled and not name.startswith("test"))] or list(rows)
+    found = find_tasks(
+        [row for name in training for row in rows[name]],
+        {column for name in rows for row in rows[name] for column in row.values},
+        tasks,
+        label_columns,
+        empty_label,
+        declared=tasks_from_json(export_metadata(source).get("tasks", [])),
+    )
+    used = frozenset(column for columns in found.values() for column in columns)
+    return {
+        name: LabelledTable(
+            source.tables[name][0].name,
+            records,
+            {task: read_labels(rows[name], task, columns, empty_label) for task, columns in found.items()},
+            used,
+        )
+        for name, records in splits.items()
+    }
+
+
+def _settled(record: Record, number: int) -> Record:
+    """Raise a bad row's error, move an embedded image to disk, and count rows on across a split's files."""
+    meme = record.meme
+    if meme.error:
+        raise UserError(meme.error)
+    if isinstance(meme.image, bytes):
+        meme = replace(meme, image=store(meme.image))
+    if record.numbered:
+        meme = replace(meme, id=number)
+    return record if meme is record.meme else replace(record, meme=meme)
+
+
+def export_metadata(source: Source) -> dict:
+    """What `data export` noted about the data. It is empty for any other source."""
+    return parquet_metadata(next(iter(source.tables.values()))[0], EXPORT_KEY)
+
+
+def drop_repeats(table: LabelledTable) -> LabelledTable:
+    unique = table.without_repeats()
+    if len(unique) < len(table):
+        log.info("%s: dropped %d repeated rows.", table.name, len(table) - len(unique))
+    return unique
+
+
+def table_source(path: PathName) -> Source:
+    file = Path(path).expanduser()
+    return Source(file.name, file.parent, {"train": [file]})
+
+
+def read_labelled(
+    path: PathName,
+    *,
+    image_dir: PathName | None = None,
+    captions: PathName | None = None,
+    text_column: str | None = None,
+    image_column: str | None = None,
+    label_columns: Sequence[str] = (),
+    empty_label: str | None = None,
+) -> LabelledTable:
+    """One whole table, unsplit, with repeated rows counted once. Ids and labels are enough: it needs no texts."""
+    splits = read_splits(
+        table_source(path),
+        needs_content=False,
+        image_dir=image_dir,
+        captions=captions,
+        text_column=text_column,
+        image_column=image_column,
+        label_columns=label_columns,
+        empty_label=empty_label,
+    )
+    return drop_repeats(splits["train"])

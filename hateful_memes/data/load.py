@@ -1,0 +1,123 @@
+"""`load_memes`: any form of data as a `datasets.DatasetDict`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from datasets import Dataset, DatasetDict
+
+from hateful_memes.data import woah
+from hateful_memes.data.arrow import to_datasets
+from hateful_memes.data.image_files import is_present
+from hateful_memes.data.labelled import LabelledTable, drop_repeats, export_metadata, read_splits, table_source
+from hateful_memes.data.origin import Origin
+from hateful_memes.data.records import PathName
+from hateful_memes.data.sources import Source, locate
+from hateful_memes.data.splits import SCHEMES, split_tables, validation_name
+from hateful_memes.data.tables import column_name
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.labels import HATE
+
+log = logging.getLogger(__name__)
+
+
+def load_memes(
+    data: PathName,
+    task: str | Sequence[str] | None = None,
+    *,
+    split: str = "official",
+    split_seed: int = 0,
+    image_dir: PathName | None = None,
+    captions: PathName | None = None,
+    text_column: str | None = None,
+    image_column: str | None = None,
+    label_columns: Sequence[str] = (),
+    empty_label: str | None = None,
+    skip_missing: bool = False,
+) -> DatasetDict:
+    """Read a folder, a zip, one table file, a Hub dataset id or `"woah"`, and split it.
+
+    Every split has the columns `id`, `text`, `image` (unless the data has none) and one per task, which is None where
+    the split has no labels. `task` picks some of the data's tasks; the default is all.
+
+        >>> memes = load_memes("woah", task="pc", split="paper")
+        >>> {name: len(split) for name, split in memes.items()}
+        {'train': 7312, 'validation': 914, 'dev': 914, 'test': 1000}
+    """
+    if split not in SCHEMES:
+        raise UserError(f"Expected the split to be one of {', '.join(SCHEMES)}, but found {split!r}.")
+    if not 0 <= split_seed < 2**32:
+        raise UserError(f"Expected a split seed from 0 to {2**32 - 1}, but found {split_seed}.")
+    source = locate(data)
+    columns: dict[str, Any] = {
+        "text_column": text_column,
+        "image_column": image_column,
+        "label_columns": _names(label_columns),
+        "empty_label": empty_label,
+    }
+    files = read_splits(
+        source, _names(task) or None, pooled=split != "official", image_dir=image_dir, captions=captions, **columns
+    )
+    files = {name: drop_repeats(table) for name, table in files.items()}
+    if empty := [task.name for task in next(iter(files.values())).tasks if not task.labels]:
+        raise UserError(f"Expected labels in the column {empty[0]!r}, but no training meme has any. Label some.")
+    tables = split_tables(files, split, split_seed)
+    origin = replace(describe_source(source, files), split=split, split_seed=split_seed, **columns)
+    if split != "official" or validation_name(files) != validation_name(tables):
+        origin = replace(origin, validation_from_train=split == "official")
+    return DatasetDict(_finish(tables, origin, image_dir, skip_missing))
+
+
+def load_table(path: PathName, *, skip_missing: bool = False, **options: Any) -> Dataset:
+    """One whole table, unsplit. It takes the column options of `load_memes` and gives the same columns."""
+    source = table_source(path)
+    tables = {"all": drop_repeats(read_splits(source, **options)["train"])}
+    origin = Origin.from_json(describe_source(source, {"train": tables["all"]}).to_json() | options)
+    return _finish(tables, origin, options.get("image_dir"), skip_missing)["all"]
+
+
+def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return tuple(map(column_name, [names] if isinstance(names, str) else names or ()))
+
+
+def describe_source(source: Source, files: Mapping[str, LabelledTable]) -> Origin:
+    """The name and label version of the data. An export remembers those of the data it was made from."""
+    if stored := export_metadata(source).get("origin"):
+        cleared = {"text_column": None, "image_column": None, "label_columns": (), "empty_label": None}
+        return Origin.from_json(stored | cleared | {"name": source.name})
+    version = None
+    if train := files.get("train"):
+        version = woah.label_version(len(train), count_hateful(train))
+    return Origin(source.name, label_version=version, is_woah=version == woah.WOAH_VERSION)
+
+
+def count_hateful(table: LabelledTable) -> int:
+    """It does not matter whether `hate` is among the tasks that were asked for."""
+    if labels := table.labels.get(HATE):
+        return sum(map(len, labels))
+    return sum(record.row.values.get("gold_hate") == ["hateful"] for record in table.records)
+
+
+def _finish(
+    tables: Mapping[str, LabelledTable], origin: Origin, image_dir: PathName | None, skip_missing: bool
+) -> dict[str, Dataset]:
+    memes = [meme for table in tables.values() for meme in table.memes]
+    with_images = any(is_present(meme.image) for meme in memes)
+    if not with_images and (image_dir or all(meme.text is None for meme in memes)):
+        with_images = True  # They are needed, so whatever needs them should say which are missing.
+    elif not with_images and any(meme.image for meme in memes):
+        log.info("The images that %s names are not there, so only its texts are used. See --image-dir.", origin.name)
+    if skip_missing and with_images:  # After splitting, so that every system sees a meme on the same side.
+        kept = {
+            name: table.select([index for index, meme in enumerate(table.memes) if is_present(meme.image)])
+            for name, table in tables.items()
+        }
+        if emptied := [name for name in kept if not kept[name] and not name.startswith("test")]:
+            raise UserError(f"Every image of the split {emptied[0]!r} is missing. Give their folder with --image-dir.")
+        skipped = len(memes) - sum(map(len, kept.values()))
+        if skipped:
+            log.warning("Left out %s of %s memes, whose images are missing.", f"{skipped:,}", f"{len(memes):,}")
+        tables = {name: table for name, table in kept.items() if table}
+        origin = replace(origin, skipped=origin.skipped + skipped)
+    return to_datasets(tables, origin, with_images)

@@ -1,0 +1,39 @@
+"""Where a data set came from, and how it was read."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a checkpoint records about its data. It is safe to publish: `name` is a base name or a Hub id."""
+
+    name: str = "unnamed data"
+    split: str = "official"
+    split_seed: int = 0
+    label_version: str | None = None
+    skipped: int = 0  # Memes left out of all splits together for want of an image.
+    is_woah: bool = False  # The shared task's own annotations, so published figures compare.
+    validation_from_train: bool = False
+    text_column: str | None = None
+    image_column: str | None = None
+    label_columns: tuple[str, ...] = ()
+    empty_label: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "label_columns", tuple(self.label_columns))  # JSON gives a list.
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords with which `load_memes` reads and splits the same data again."""
+        names = ("split", "split_seed", "text_column", "image_column", "label_columns", "empty_label")
+        return {name: getattr(self, name) for name in names}
+
+    def to_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps(asdict(self)))
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Origin":
+        return cls(**{field.name: stored[field.name] for field in fields(cls) if field.name in stored})
