@@ -10,6 +10,7 @@ METRIC_PATH = str(Path(__file__).parent / "evaluation" / "task_auc")
 _HOMES = {
     "UserError": "models.errors",
     "load_memes": "data.load",
+    "score": "evaluation.score_files",
 }
 
 __all__ = ["METRIC_PATH", *_HOMES]

@@ -66,7 +66,7 @@ def _for_fpr(negatives: np.ndarray, max_fpr: float) -> tuple[float, float]:
 
     passing = np.arange(len(negatives))
     bounds = betaincinv(passing + 1, len(negatives) - passing, CONFIDENCE)  # Clopper-Pearson, one-sided
-    allowed = max(np.searchsorted(bounds, max_fpr, "right") - 1, 0)
+    allowed = max(int((bounds <= max_fpr).sum()) - 1, 0)
     return float(np.sort(negatives)[::-1][allowed]), float(bounds[allowed])
 
 
