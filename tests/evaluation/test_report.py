@@ -1,0 +1,138 @@
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from hateful_memes.evaluation.comparison import Benchmark, HeldOut, Run, compare
+from hateful_memes.evaluation.published import published_figures
+from hateful_memes.evaluation.report import write_report
+from hateful_memes.models.labels import HATE, PC, Task
+
+GOLD = np.random.default_rng(0).random((120, 6)) < 0.3
+TEXTS = [f"picnic {row}" for row in range(120)]
+
+
+def scores(signal, seed):
+    return (np.random.default_rng(100 + seed).random(GOLD.shape) + signal * GOLD) / (1 + signal)
+
+
+def benchmark(runs, **changes):
+    held_out = HeldOut("dev", [f"m{row}" for row in range(120)], TEXTS, GOLD, runs)
+    train_texts = [f" {text.upper()}" for text in TEXTS[:40]]
+    return replace(Benchmark("toy", "paper", "default", False, [HATE, PC], train_texts, GOLD, [held_out]), **changes)
+
+
+TXTBERT = [Run("txtbert", seed, scores(0.3, seed)) for seed in range(3)]
+OWN = Run("txtbert", None, np.where(np.arange(6) == 0, scores(0.2, 6), np.nan))
+RUNS = [*TXTBERT, Run("imgbert", 0, 1 - scores(0.1, 4)), Run("ensemble", 0, scores(0.9, 5)), OWN]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    markdown = write_report(benchmark(RUNS, is_paper_setting=True, left_out={"fusion": "no images."}), folder)
+    assert markdown == (folder / "report.md").read_text(encoding="utf-8")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tasks(folder):
+    return json.loads((folder / "results.json").read_text())["held_out"]["dev"]["tasks"]
+
+
+def hate_auc(given, rows=slice(None)):
+    return roc_auc_score(GOLD[rows, 0], given[rows, 0])
+
+
+def test_seeds_give_a_mean_a_spread_and_an_interval(tasks):
+    aucs, figure = [hate_auc(run.scores) for run in TXTBERT], tasks["hate"]["systems"]["txtbert"]["macro_roc_auc"]
+    assert (figure["value"], figure["seed_sd"]) == pytest.approx((np.mean(aucs), np.std(aucs, ddof=1)))
+    assert figure["interval"][0] < figure["value"] < figure["interval"][1]
+
+
+def test_the_control_averages_two_seeds_at_a_time(tasks):
+    control = tasks["hate"]["systems"]["txtbert-seeds"]
+    assert [run["seeds"] for run in control["runs"]] == [[0, 1], [0, 2], [1, 2]]
+    assert control["runs"][0]["macro_roc_auc"] == pytest.approx(hate_auc(TXTBERT[0].scores + TXTBERT[1].scores))
+    assert tasks["hate"]["ensemble_minus_control"]["macro_roc_auc"]["interval"][0] > 0
+
+
+def test_differences_from_the_best_are_paired():
+    runs = [Run("a", None, scores(0.3, 0)), Run("b", None, scores(0.29, 0))]
+    hate = compare(benchmark(runs))["held_out"]["dev"]["tasks"]["hate"]
+    figures = hate["systems"]["b"]
+    assert (hate["best"], list(hate["systems"]), hate["published"]) == ("a", ["a", "b", "constant"], {})
+    paired = figures["difference_from_best"]["macro_roc_auc"]
+    assert np.ptp(paired["interval"]) < np.ptp(figures["macro_roc_auc"]["interval"]) / 5
+
+
+def test_a_users_file_keeps_its_own_row_in_the_tasks_it_covers(tasks):
+    assert tasks["hate"]["systems"]["txtbert (file)"]["macro_roc_auc"]["value"] == pytest.approx(hate_auc(OWN.scores))
+    assert "txtbert (file)" not in tasks["pc"]["systems"]
+
+
+def test_seen_and_new_texts_are_scored_apart(tasks):
+    parts = tasks["hate"]["by_seen_text"]["txtbert (file)"]
+    assert parts["seen"]["value"] == pytest.approx(hate_auc(OWN.scores, slice(40)))
+    assert parts["unseen"]["value"] == pytest.approx(hate_auc(OWN.scores, slice(40, None)))
+
+
+def test_error_analysis_by_hand():
+    gold = np.array([[1], [1], [1], [1], [0]])
+    runs = [Run("txtbert", 0, np.full((5, 1), 0.5)), Run("imgbert", 0, np.array([[0.6], [0.9], [0.5], [0.1], [0]]))]
+    results = compare(
+        benchmark([], tasks=[HATE], train_gold=gold, held_out=[HeldOut("dev", "abcde", [""] * 5, gold, runs)])
+    )
+    assert results["held_out"]["dev"]["tasks"]["hate"]["image_help"]["imgbert"] == {
+        "positives": 4,
+        "share_of_positives_helped": 0.5,
+        "share_of_negatives_helped": 1.0,
+        "helped_most": ["b", "a"],
+        "hurt_most": ["d"],
+    }
+
+
+@pytest.mark.parametrize("name", ["report.md", "report.html"])
+def test_reports_say_what_is_flagged_published_and_left_out(folder, name):
+    report = (folder / name).read_text(encoding="utf-8")
+    for phrase in "No better than constant: ImgBERT.", "Table 1", "Table 5", "pub. 0.873", "Fusion was left out: no":
+        assert phrase in report
+
+
+def test_published_figures_by_label():
+    figures = published_figures("attack")["txtrac"]
+    assert (figures["f1_micro"], figures["roc_auc"]) == (0.665, 0.925)
+    assert figures["labels"]["inferiority"] == {"f1": 0.148, "roc_auc": 0.751}
+
+
+def test_no_file_holds_a_memes_text_and_the_page_loads_nothing(folder):
+    files = {path.name: path.read_text(encoding="utf-8") for path in folder.iterdir()}
+    assert sorted(files) == ["report.html", "report.md", "results.json"]
+    assert "picnic" not in "".join(files.values()).lower()
+    assert "<svg" in files["report.html"]
+    assert not re.search(r'(src|href)="[^#]|<script', files["report.html"])
+
+
+def test_users_strings_stay_text(tmp_path):
+    odd = "<i>|$\\x$[a](b)\n# c"
+    gold = GOLD[:, :2]
+    runs = [
+        Run(name, seed, scores(0.3, run)[:, :2])
+        for run, (name, seed) in enumerate([(odd, None), ("txtbert", 0), ("imgbert", 0)])
+    ]
+    held_out = HeldOut(odd, [odd] * 120, TEXTS, gold, runs)
+    tasks = [Task(odd, (odd, "dog"))]
+    markdown = write_report(
+        Benchmark(odd, odd, odd, False, tasks, TEXTS[:40], gold, [held_out], {odd: odd}, [odd]), tmp_path
+    )
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;i&gt;" in html and "<i>" not in html
+    assert not re.search(r"<i>|\[a\]|;\||\n# c", markdown)
+
+
+def test_a_split_with_one_class_gives_a_report_without_a_ranking(tmp_path):
+    held_out = HeldOut("dev", range(120), TEXTS, np.zeros_like(GOLD), RUNS)
+    assert "cannot be ranked" in write_report(benchmark([], held_out=[held_out]), tmp_path)
