@@ -11,6 +11,7 @@ from hateful_memes.models.errors import UserError
 
 # Each is a module here with `add_arguments(parser)` and `run(args) -> exit status`; its docstring is its help.
 COMMANDS: tuple[str, ...] = (
+    "data",
     "score",
 )
 

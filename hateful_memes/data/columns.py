@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from datasets import ClassLabel, Dataset
 
-from hateful_memes.data.image_files import is_present
+from hateful_memes.data.image_files import image_name, is_present
 from hateful_memes.data.label_values import Labels, gold_matrix, label_key, woah_task, yes_or_no
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import cell_text
@@ -58,6 +57,14 @@ def _labels(dataset: Dataset) -> dict[Task, list[Labels] | None]:
 def tasks_of(dataset: Dataset) -> list[Task]:
     """A `ClassLabel` with two names is a task with one label, the second. A list of `ClassLabel` has all its names."""
     return list(_classes(dataset))
+
+
+def config_columns(dataset: Dataset) -> dict[str, list[str]]:
+    """The columns of each config: one config for each task, without the other tasks, and `all`."""
+    own = {task.name: {task.name, f"{task.name}_votes"} for task in tasks_of(dataset)}
+    shared = set(dataset.column_names).difference(*own.values())
+    configs = {name: [column for column in dataset.column_names if column in shared | own[name]] for name in own}
+    return configs | {"all": dataset.column_names}
 
 
 def is_labelled(dataset: Dataset) -> bool:
@@ -122,7 +129,7 @@ def require_images(dataset: Dataset) -> None:
             "or use a text-only system such as txtbert."
         )
     if missing := [meme for meme in memes_of(dataset) if not is_present(meme.image)]:
-        names = ", ".join(Path(str(meme.image)).name if meme.image else f"id {meme.id}" for meme in missing[:5])
+        names = ", ".join(map(image_name, missing[:5]))
         raise UserError(
             f"{len(missing):,} of {len(dataset):,} images are missing: {names}{', ...' * (len(missing) > 5)}. "
             "Give their folder with --image-dir, or pass --skip-missing to go on without those memes."

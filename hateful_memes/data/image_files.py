@@ -12,7 +12,7 @@ from hateful_memes.data.ids import IdIndex
 from hateful_memes.data.sources import visible
 from hateful_memes.files import cache_dir, replacing
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.meme import ImageSource
+from hateful_memes.models.meme import ImageSource, Meme
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif"}
 
@@ -29,6 +29,16 @@ def is_present(image: ImageSource | None) -> bool:
     if isinstance(image, str | os.PathLike):
         return os.path.isfile(image)  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
     return image is not None
+
+
+def expects_images(memes: Sequence[Meme], image_dir: object) -> bool:
+    """False for texts whose images were never fetched, such as the WOAH annotations alone."""
+    return bool(image_dir) or any(is_present(meme.image) for meme in memes) or all(meme.text is None for meme in memes)
+
+
+def image_name(meme: Meme) -> str:
+    """How a message names a meme's image."""
+    return Path(meme.image).name if isinstance(meme.image, str) else f"that of id {meme.id}"
 
 
 def images_in(folder: Path) -> Iterator[Path]:

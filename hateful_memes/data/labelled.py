@@ -1,20 +1,22 @@
 """Tables of memes with their labels. Nothing here imports torch or `datasets`, which take seconds."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from hateful_memes.data import woah
 from hateful_memes.data.ids import canonical_id
-from hateful_memes.data.image_files import store
+from hateful_memes.data.image_files import is_present, store
 from hateful_memes.data.label_values import Labels, find_tasks, gold_matrix, read_labels
+from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import MemeReader, PathName, Record, cell_text
 from hateful_memes.data.sources import Source
 from hateful_memes.data.tables import column_name, parquet_metadata
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.labels import Task, tasks_from_json
+from hateful_memes.models.labels import HATE, Task, tasks_from_json
 from hateful_memes.models.meme import Meme
 
 log = logging.getLogger(__name__)
@@ -67,32 +69,42 @@ class LabelledTable:
         labels = {task: rows and [rows[index] for index in indices] for task, rows in self.labels.items()}
         return replace(self, records=[self.records[index] for index in indices], labels=labels)
 
-    def without_repeats(self) -> "LabelledTable":
-        """Keep the first of rows that are equal in id, text, image and labels. One id on two memes is an error."""
+    def without_missing_images(self) -> "LabelledTable":
+        return self.select([index for index, meme in enumerate(self.memes) if is_present(meme.image)])
+
+    def repeats(self) -> dict[int, str | None]:
+        """The rows whose id an earlier row has: None if the two are the same meme, or else how they differ."""
         seen: dict[str, list[int]] = {}
-        kept = []
+        repeats: dict[int, str | None] = {}
         for index, record in enumerate(self.records):
             earlier = seen.setdefault(canonical_id(record.meme.id), [])
-            if not any(self._repeats(first, index) for first in earlier):
+            for first in earlier:
+                other, differences = self.records[first], self._differences(first, index)
+                if not differences:
+                    repeats[index] = None
+                elif other.meme.id == record.meme.id or int in (type(other.meme.id), type(record.meme.id)):
+                    # Otherwise they are strings such as "7" and "007", which may well be two memes.
+                    what = f"The id {record.meme.id!r} is used twice, with other {' and '.join(differences)}"
+                    repeats.setdefault(index, f"{what}: {other.row.where} and {record.row.where}.")
+            if index not in repeats:
                 earlier.append(index)
-                kept.append(index)
-        return self.select(kept)
+        return repeats
 
-    def _repeats(self, first: int, second: int) -> bool:
+    def _differences(self, first: int, second: int) -> list[str]:
         one, other = self.records[first].meme, self.records[second].meme
         differs = {
             "text": one.text != other.text,
             "image": one.image != other.image,
             "labels": any(rows and rows[first] != rows[second] for rows in self.labels.values()),
         }
-        if not any(differs.values()):
-            return True
-        if isinstance(one.id, str) and isinstance(other.id, str) and one.id != other.id:  # "7" and "007"
-            return False
-        raise UserError(
-            f"The id {other.id!r} is used twice, with other {' and '.join(name for name in differs if differs[name])}: "
-            f"{self.records[first].row.where} and {self.records[second].row.where}. Remove one or change its id."
-        )
+        return [name for name in differs if differs[name]]
+
+    def without_repeats(self, strict: bool = True) -> "LabelledTable":
+        """Keep the first row of each id. If `strict`, one id on two different memes is an error."""
+        repeats = self.repeats()
+        if strict and (conflict := next(filter(None, repeats.values()), None)):
+            raise UserError(f"{conflict} Remove one or change its id.")
+        return self.select([index for index in range(len(self)) if index not in repeats])
 
 
 def read_splits(
@@ -135,7 +147,7 @@ def read_splits(
         tasks,
         label_columns,
         empty_label,
-        declared=tasks_from_json(export_metadata(source).get("tasks", [])),
+        declared=tasks_from_json(_export_metadata(source).get("tasks", [])),
     )
     used = frozenset(column for columns in found.values() for column in columns)
     return {
@@ -161,9 +173,27 @@ def _settled(record: Record, number: int) -> Record:
     return record if meme is record.meme else replace(record, meme=meme)
 
 
-def export_metadata(source: Source) -> dict:
+def _export_metadata(source: Source) -> dict:
     """What `data export` noted about the data. It is empty for any other source."""
     return parquet_metadata(next(iter(source.tables.values()))[0], EXPORT_KEY)
+
+
+def describe_source(source: Source, files: Mapping[str, LabelledTable]) -> Origin:
+    """The name and label version of the data. An export remembers those of the data it was made from."""
+    if stored := _export_metadata(source).get("origin"):
+        cleared = {"text_column": None, "image_column": None, "label_columns": (), "empty_label": None}
+        return Origin.from_json(stored | cleared | {"name": source.name})
+    version = None
+    if train := files.get("train"):
+        version = woah.label_version(len(train), _count_hateful(train))
+    return Origin(source.name, label_version=version, is_woah=version == woah.WOAH_VERSION)
+
+
+def _count_hateful(table: LabelledTable) -> int:
+    """It does not matter whether `hate` is among the tasks that were asked for."""
+    if labels := table.labels.get(HATE):
+        return sum(map(len, labels))
+    return sum(record.row.values.get("gold_hate") == ["hateful"] for record in table.records)
 
 
 def drop_repeats(table: LabelledTable) -> LabelledTable:

@@ -7,17 +7,15 @@ from typing import Any
 
 from datasets import Dataset, DatasetDict
 
-from hateful_memes.data import woah
 from hateful_memes.data.arrow import to_datasets
-from hateful_memes.data.image_files import is_present
-from hateful_memes.data.labelled import LabelledTable, drop_repeats, export_metadata, read_splits, table_source
+from hateful_memes.data.image_files import expects_images
+from hateful_memes.data.labelled import LabelledTable, describe_source, drop_repeats, read_splits, table_source
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import PathName
-from hateful_memes.data.sources import Source, locate
+from hateful_memes.data.sources import locate
 from hateful_memes.data.splits import SCHEMES, split_tables, validation_name
 from hateful_memes.data.tables import column_name
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.labels import HATE
 
 log = logging.getLogger(__name__)
 
@@ -81,38 +79,15 @@ def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return tuple(map(column_name, [names] if isinstance(names, str) else names or ()))
 
 
-def describe_source(source: Source, files: Mapping[str, LabelledTable]) -> Origin:
-    """The name and label version of the data. An export remembers those of the data it was made from."""
-    if stored := export_metadata(source).get("origin"):
-        cleared = {"text_column": None, "image_column": None, "label_columns": (), "empty_label": None}
-        return Origin.from_json(stored | cleared | {"name": source.name})
-    version = None
-    if train := files.get("train"):
-        version = woah.label_version(len(train), count_hateful(train))
-    return Origin(source.name, label_version=version, is_woah=version == woah.WOAH_VERSION)
-
-
-def count_hateful(table: LabelledTable) -> int:
-    """It does not matter whether `hate` is among the tasks that were asked for."""
-    if labels := table.labels.get(HATE):
-        return sum(map(len, labels))
-    return sum(record.row.values.get("gold_hate") == ["hateful"] for record in table.records)
-
-
 def _finish(
     tables: Mapping[str, LabelledTable], origin: Origin, image_dir: PathName | None, skip_missing: bool
 ) -> dict[str, Dataset]:
     memes = [meme for table in tables.values() for meme in table.memes]
-    with_images = any(is_present(meme.image) for meme in memes)
-    if not with_images and (image_dir or all(meme.text is None for meme in memes)):
-        with_images = True  # They are needed, so whatever needs them should say which are missing.
-    elif not with_images and any(meme.image for meme in memes):
+    with_images = expects_images(memes, image_dir)
+    if not with_images and any(meme.image for meme in memes):
         log.info("The images that %s names are not there, so only its texts are used. See --image-dir.", origin.name)
     if skip_missing and with_images:  # After splitting, so that every system sees a meme on the same side.
-        kept = {
-            name: table.select([index for index, meme in enumerate(table.memes) if is_present(meme.image)])
-            for name, table in tables.items()
-        }
+        kept = {name: table.without_missing_images() for name, table in tables.items()}
         if emptied := [name for name in kept if not kept[name] and not name.startswith("test")]:
             raise UserError(f"Every image of the split {emptied[0]!r} is missing. Give their folder with --image-dir.")
         skipped = len(memes) - sum(map(len, kept.values()))

@@ -66,7 +66,9 @@ def read_rows(path: Path, needed: Collection[str] = KNOWN_COLUMNS) -> Iterator[R
 
 def _decode(path: Path) -> str:
     # Meme text is too odd for the library's measure of plausibility, so any encoding that decodes is let through.
-    matches = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf)
+    matches = charset_normalizer.from_path(
+        path, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
     text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default="\0"))
     if "\0" in text:
         raise UserError(f"Expected text in UTF-8, UTF-16 or Windows-1252, but {path} is not. Save it as UTF-8.")
@@ -83,7 +85,7 @@ def _object_row(where: str, item: object) -> Row:
     # pandas writes a missing value as NaN.
     values = {column_name(key): None if isinstance(v, float) and math.isnan(v) else v for key, v in item.items()}
     if len(values) < len(item):
-        return Row(where, error=f"the column {_repeated(map(column_name, item))} appears twice. Rename one.")
+        return Row(where, error=f"the column {_repeated(map(column_name, item))[0]!r} appears twice. Rename one.")
     return Row(where, values)
 
 

@@ -1,0 +1,61 @@
+"""Check a data set, or export it for `datasets.load_dataset`."""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from hateful_memes.cli.data_options import DATA_HELP, add_data_options, data_options
+from hateful_memes.models.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    about = "Count memes and labels, and find missing or unreadable images, repeated ids and overlaps between splits."
+    check = actions.add_parser("check", help=about, description=about)
+    check.set_defaults(action=_check)
+    check.add_argument("--json", action="store_true", help="print the report as JSON")
+
+    about = "Write a Parquet repository with a dataset card. Run again, it resumes."
+    export = actions.add_parser("export", help=about, description=about)
+    export.set_defaults(action=_export)
+    export.add_argument("--output-dir", type=Path, required=True, metavar="DIR", help="where the repository goes")
+    export.add_argument("--overwrite", action="store_true", help="replace an export of other data")
+    export.add_argument("--push-to-hub", metavar="REPO", help="upload it to this Hub repository, created private")
+    export.add_argument("--public", action="store_true", help="create the repository public")
+    export.add_argument("--include-data", action="store_true", help="confirm that the memes may be published")
+
+    for action in (check, export):
+        action.add_argument("data", metavar="DATA", help=DATA_HELP)
+        add_data_options(action)
+
+
+def run(args: argparse.Namespace) -> int:
+    return args.action(args)
+
+
+def _check(args: argparse.Namespace) -> int:
+    from hateful_memes.data.check import check_data, format_report
+
+    report = check_data(args.data, **data_options(args))
+    print(json.dumps(asdict(report), indent=2) if args.json else format_report(report))
+    return 1 if report.has_faults else 0
+
+
+def _export(args: argparse.Namespace) -> int:
+    from hateful_memes.data.load import load_memes
+    from hateful_memes.hub.export import export_dataset
+
+    consent = {"public": args.public, "include_data": args.include_data}
+    if args.push_to_hub:
+        from hateful_memes.hub.upload import check_access, push_dataset
+
+        check_access(args.push_to_hub, repo_type="dataset", holds_data=True, **consent)
+    elif args.public or args.include_data:
+        raise UserError("--public and --include-data are about an upload, but there is none. Add --push-to-hub REPO.")
+    export_dataset(load_memes(args.data, **data_options(args)), args.output_dir, overwrite=args.overwrite)
+    if args.push_to_hub:
+        push_dataset(args.output_dir, args.push_to_hub, **consent)
+    print(args.output_dir)
+    return 0

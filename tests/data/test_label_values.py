@@ -1,0 +1,99 @@
+import pytest
+
+from hateful_memes import UserError, load_memes
+from hateful_memes.data.columns import gold_of, tasks_of
+from hateful_memes.data.labelled import read_labelled
+from hateful_memes.models.labels import HATE, PC, Task
+from tests.data.samples import write, write_rows
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(column, values, form="t.jsonl", **options):
+        rows = [{"text": f"meme {n}", column: value} for n, value in enumerate(values)]
+        table = read_labelled(write_rows(tmp_path / form, rows), **options)
+        return table.tasks, table.gold(table.tasks).tolist()
+
+    return read
+
+
+@pytest.mark.parametrize("form", ["t.jsonl", "t.csv", "t.parquet"])
+@pytest.mark.parametrize(
+    "values",
+    [[1, 0], [1.0, 0.0], [True, False], ["YES", "no "], ["hateful", "Not Hateful"], [["hateful"], ["not-hateful"]]],
+)
+def test_every_spelling_of_a_binary_label(read, form, values):
+    assert read("label", values, form) == ([HATE], [[1], [0]])
+
+
+@pytest.mark.parametrize(
+    ("form", "values"),
+    [
+        ("t.jsonl", [["religion", "race"], []]),
+        ("t.jsonl", ["Race; religion", "pc_empty"]),
+        ("t.parquet", [["race", "religion"], []]),
+        ("t.csv", ["race;religion", ""]),
+        ("t.csv", ["['race', 'religion']", "[]"]),
+        ("t.csv", ['["race","religion"]', '["pc_empty"]']),
+    ],
+)
+@pytest.mark.parametrize("column", ["gold_pc", "pc"])
+def test_every_spelling_of_a_list(read, form, values, column):
+    assert read(column, values, form, label_columns=[column]) == ([PC], [[1, 0, 1, 0, 0], [0] * 5])
+
+
+def test_only_a_semicolon_separates(read):
+    tasks, gold = read("labels", ["cats, dogs;a/b", "a/b", "A/B"], "t.csv")
+    assert (tasks, gold) == ([Task("labels", ("a/b", "cats, dogs"))], [[1, 1], [1, 0], [1, 0]])
+
+
+def test_a_yes_no_column_is_one_label_named_after_it(read):
+    assert read("Spam", ["yes", "no"], label_columns=["SPAM"]) == ([Task("spam", ("spam",))], [[1], [0]])
+
+
+@pytest.mark.parametrize("column", ["kind", "label"])
+@pytest.mark.parametrize("empty", ["fine", ""])
+def test_another_column_gives_its_values_less_the_empty_label(read, column, empty):
+    found = read(column, ["scam", empty, "ad"], "t.csv", label_columns=[column], empty_label=empty)
+    assert found == ([Task(column, ("ad", "scam"))], [[0, 1], [0, 0], [1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "message"),
+    [
+        ("label", [1, 2], r"line 2: expected 0 or 1 in 'label', but found '2'.*--label-column label"),
+        ("label", [1, 0.5], r"found '0.5'"),
+        ("label", [1, None], r"line 2: the value of 'label' is missing"),
+        ("label", [1, ""], r"line 2: the value of 'label' is missing"),
+        ("label", [1, "0;1"], r"either 0 or 1"),
+        ("gold_pc", [["race"], ["age"]], r"line 2: expected race, .* but found 'age'"),
+        ("gold_pc", ["race", "race,sex"], r"found 'race,sex'"),
+        ("labels", [["a"], None], r"line 2: the value of 'labels' is missing"),
+        ("labels", [[0, 1, 0], [1, 0, 0]], r"line 1: expected the names of labels"),
+        ("labels", ["['a' 'b']", "a"], r"line 1: expected labels"),
+        ("label", [None, None], r"has no labels"),
+        ("label", [-1, -1], r"has no labels"),
+    ],
+)
+def test_an_unknown_or_missing_value_is_named(read, column, values, message):
+    with pytest.raises(UserError, match=message):
+        read(column, values)
+
+
+def test_own_labels_are_those_found_in_training(tmp_path, caplog):
+    write(tmp_path / "train.csv", "text,labels\na,cat\nb,dog\n")
+    write(tmp_path / "val.csv", "text,labels\nc,Dog;owl\n")
+    val = load_memes(tmp_path)["val"]
+    assert tasks_of(val) == [Task("labels", ("cat", "dog"))]
+    assert gold_of(val, tasks_of(val)).tolist() == [[0, 1]]
+    assert "owl" in caplog.text
+
+
+def test_a_checkpoints_labels_are_matched_by_name(tmp_path):
+    table = read_labelled(write(tmp_path / "t.csv", "id,labels,Source\n1,dog,web\n2,cat;dog,\n"))
+    assert table.gold([Task("labels", ("owl", "Dog", "cat"))]).tolist() == [[0, 1, 0], [0, 1, 1]]
+    assert (table.column("SOURCE"), table.column("labels")) == (["web", ""], ["dog", "cat;dog"])
+    with pytest.raises(UserError, match="no labels for the task 'hate', only for labels"):
+        table.gold([HATE])
+    with pytest.raises(UserError, match="Expected a column 'site'"):
+        table.column("site")

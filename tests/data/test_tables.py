@@ -1,0 +1,128 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hateful_memes import UserError
+from hateful_memes.data.ids import IdIndex, canonical_id
+from hateful_memes.data.labelled import read_labelled
+from hateful_memes.data.tables import read_table
+from tests.data.samples import picture, write, write_rows
+
+FORMS = ["t.jsonl", "t.json", "t.array.json", "t.csv", "t.tsv", "t.parquet"]
+CLEAN = "id,text,label\n007,café “au lait”,1\n8,plain,0\n"
+
+
+def content(path, **options):
+    table = read_labelled(path, **options)
+    return [(meme.id, meme.text, *gold) for meme, gold in zip(table.memes, table.gold(table.tasks), strict=True)]
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Our memes, second batch\n\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("8,", "id,text,label\n8,"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        " Label ,ID,TEXT\n1,007,café “au lait”\n0,8,plain",
+        ",id,text,label\n0,007,café “au lait”,1\n1,8,plain,0\n",
+    ],
+)
+def test_a_spreadsheets_csv_reads_as_the_clean_one(tmp_path, raw):
+    assert content(write(tmp_path / "t.csv", raw)) == [("007", "café “au lait”", 1), ("8", "plain", 0)]
+
+
+_texts = st.text(st.characters(codec="utf-8", exclude_characters="\0\r"), min_size=1).map(str.strip).filter(bool)
+_latin = st.text(st.characters(min_codepoint=32, max_codepoint=126), max_size=9).map("{}é ok".format).map(str.strip)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(
+    data=st.data(),
+    form=st.sampled_from(FORMS),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    delimiter=st.sampled_from(",;\t"),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_what_is_written_is_read(tmp_path_factory, data, form, encoding, delimiter, newline):
+    memes = data.draw(st.lists(st.tuples(_latin if encoding == "cp1252" else _texts, st.integers(0, 1)), min_size=1))
+    rows = [{"id": f"0{n}", "text": text, "label": label} for n, (text, label) in enumerate(memes)]
+    path = write_rows(tmp_path_factory.getbasetemp() / form, rows, encoding, delimiter, newline)
+    assert content(path) == [tuple(row.values()) for row in rows]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_texts_that_look_like_values_stay_text(tmp_path, form):
+    texts = ["NA", "null", "None", "1984", "=1+1", "line\u2028separator", "two\nlines"]
+    path = write_rows(tmp_path / form, [{"text": text} for text in texts])
+    assert [(meme.id, meme.text) for meme in read_labelled(path).memes] == list(enumerate(texts, 1))
+
+
+def test_json_values_become_text_and_ids_keep_their_type(tmp_path):
+    lines = ['{"id": 1, "text": 1984}', '{"id": 2.0, "text": ""}', '{"id": "03", "text": NaN}', r'{"text": "a\ud83d"}']
+    memes = read_labelled(write(tmp_path / "t.jsonl", "\n".join(lines))).memes
+    assert [(meme.id, meme.text) for meme in memes] == [(1, "1984"), (2, ""), ("03", None), (4, "a\ufffd")]
+
+
+@pytest.mark.parametrize("column", ["img", "Image", "file_name"])
+def test_image_paths_with_backslashes_spaces_and_other_scripts(tmp_path, column):
+    image = write(tmp_path / "мои мемы" / "a b.png", picture(0))
+    [meme] = read_labelled(write(tmp_path / "t.csv", f"{column},text\nмои мемы\\a b.png,\n")).memes
+    assert (meme.image, meme.text) == (str(image), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "raw", "message"),
+    [
+        ("t.csv", "id,text\n1,a\n2,b,c\n", r"t.csv, line 3: expected 2 cells, but found 3"),
+        ("t.csv", 'id,text\n1,"open\n2,b\n', r"t.csv, line 2: the row cannot be parsed"),
+        ("t.tsv", 'id\ttext\n1\t"so" he said\n', r"t.tsv, line 2: the row cannot be parsed"),
+        ("t.csv", "text,Text\na,b\n", r"line 1: the column 'text' appears twice"),
+        ("t.csv", "a,b\n1,2\n", r"Expected a header in .*--text-column"),
+        ("t.csv", picture(0), r"Save it as UTF-8"),
+        ("t.jsonl", '{"id": 1}\n\n{"id": ', r"t.jsonl, line 3: .*broken"),
+        ("t.jsonl", '{"text": "a", "TEXT": "b"}', r"line 1: the column 'text' appears twice"),
+        ("t.json", '[{"id": 1},', r"JSON array in .*t.json"),
+        ("t.json", "[1]", r"row 1: expected an object"),
+        ("t.parquet", "not parquet", r"t.parquet is broken"),
+        ("t.xlsx", "", r"Expected a table \(.jsonl"),
+    ],
+)
+def test_an_ambiguous_file_is_named_with_its_row_and_cause(tmp_path, name, raw, message):
+    with pytest.raises(UserError, match=message):
+        list(read_table(write(tmp_path / name, raw)))
+
+
+def test_raw_rows_keep_nested_values(tmp_path):
+    path = write(tmp_path / "p.json", '{"ID": 5, "pred_hate": {"Hateful": 0.25}}')
+    assert list(read_table(path)) == [{"id": 5, "pred_hate": {"Hateful": 0.25}}]
+
+
+def test_zero_padding_matches_only_numbers_and_only_one_of_them():
+    assert [canonical_id(id) for id in (5429, "05429", "000", "0a", "0_1")] == ["5429", "5429", "0", "0a", "0_1"]
+    index = IdIndex([("05429", "padded"), ("7", "seven"), ("007", "agent")])
+    assert [index.get(id) for id in (5429, 7, "007", "07", 1)] == ["padded", "seven", "agent", None, None]
+
+
+def test_reading_tables_imports_nothing_heavy(tmp_path):
+    code = f"""
+import sys
+from hateful_memes.data.inputs import read_inputs
+from hateful_memes.data.labelled import read_labelled
+path = {str(write(tmp_path / "t.csv", CLEAN))!r}
+print(len(list(read_inputs([path]))), len(read_labelled(path)), {{"torch", "datasets"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2 2 set()\n"
