@@ -44,7 +44,7 @@ class TaskReport:
 
     @property
     def heading(self) -> str:
-        return f"Task {self.task}, on {self.split}"
+        return f'Task "{self.task}" on {self.split}'
 
     def title(self, system: str) -> str:
         return system if self.systems[system]["kind"] == "file" else TITLES.get(system, system)
@@ -179,7 +179,8 @@ class TaskReport:
             names = [name for name in self.systems if name in parts]
             titles = {"seen": f"Text seen in training ({seen:,})", "unseen": f"New text ({self.memes - seen:,})"}
             panels = [Panel(title, [parts[name][part] for name in names], 0.5) for part, title in titles.items()]
-            yield Plot("Macro ROC AUC with 95% intervals.", self._plot_rows(names), panels, same_scale=True)
+            caption = "Macro ROC AUC with 95% intervals. Dashes mark chance."
+            yield Plot(caption, self._plot_rows(names), panels, same_scale=True)
             rows = [[self._name(name), *(_estimate(parts[name][part]) for part in titles)] for name in names]
             yield Table("Macro ROC AUC on seen and new text", ["System", *titles.values()], rows, folded=True)
 
