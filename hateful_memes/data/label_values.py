@@ -2,8 +2,10 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -23,19 +25,22 @@ NO_LABELS = (
     "Labels come from a 0/1 `label` column, a `labels` column, WOAH's `gold_*` columns, or any that you name with "
     "--label-column."
 )
-_YES = {"1", "1.0", "true", "yes", "hateful"}
-_NO = {"0", "0.0", "false", "no", "not_hateful", "non_hateful"}
+_YES = {"1", "true", "yes", "hateful"}
+_NO = {"0", "false", "no", "not_hateful", "non_hateful"}
 
 
 @lru_cache(maxsize=4096)
 def label_key(label: str) -> str:
     """Labels count in any case, and with spaces, hyphens or underscores between their words."""
-    return re.sub(r"(?<=\w)[\s-]+(?=\w)", "_", label.strip().casefold())
+    return re.sub(r"(?<=\w)[\s-]+(?=\w)", "_", unicodedata.normalize("NFKC", label).strip().casefold())
 
 
+@lru_cache(maxsize=4096)
 def yes_or_no(value: str, label: str) -> bool | None:
     """What a value says about one label, if it says anything."""
     key, own = label_key(value), label_key(label)
+    with suppress(ValueError):
+        key = {0.0: "0", 1.0: "1"}.get(float(key), key)
     return True if key in _YES or key == own else False if key in _NO or key == f"not_{own}" else None
 
 

@@ -1,26 +1,31 @@
 """Raw rows from JSON Lines, a JSON array, CSV, TSV or Parquet."""
 
 import csv
-import io
 import json
+import logging
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import charset_normalizer
 
 from hateful_memes.models.errors import UserError
+
+log = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 IMAGE_COLUMNS = ("image", "img", "file_name")
 KNOWN_COLUMNS = ("id", "text", *IMAGE_COLUMNS, "caption", "label", "labels")
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # In order of preference.
+_LAST_HEADER_ROW = 1000
 
 
 @dataclass(frozen=True)
@@ -58,21 +63,33 @@ def read_rows(path: Path, needed: Collection[str] = KNOWN_COLUMNS) -> Iterator[R
         case ".parquet":
             return _parquet_rows(path)
         case ".csv" | ".tsv":
-            return _delimited_rows(path, needed)
+            return _text_rows(path, partial(_delimited_rows, needed=needed))
         case ".json" | ".jsonl" | ".ndjson":
-            return _json_rows(path)
+            return _text_rows(path, _json_rows)
     raise UserError(f"Expected a table ({', '.join(TABLE_SUFFIXES)}), but found {path}. Save it in one of those forms.")
 
 
-def _decode(path: Path) -> str:
+def _encoding(path: Path) -> str:
     # Meme text is too odd for the library's measure of plausibility, so any encoding that decodes is let through.
     matches = charset_normalizer.from_path(
         path, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default="\0"))
-    if "\0" in text:
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or "\0" in str(match):
         raise UserError(f"Expected text in UTF-8, UTF-16 or Windows-1252, but {path} is not. Save it as UTF-8.")
-    return text
+    if match.encoding == "cp1252":
+        _warn_once(f"{path} is not UTF-8, so it is read as Windows-1252. If that is wrong, save it as UTF-8.")
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
+def _text_rows(path: Path, parse: Callable[[Path, TextIO], Iterator[Row]]) -> Iterator[Row]:
+    with path.open(encoding=_encoding(path)) as lines:
+        yield from parse(path, lines)
 
 
 def _repeated(names: Iterable[str]) -> list[str]:
@@ -89,16 +106,17 @@ def _object_row(where: str, item: object) -> Row:
     return Row(where, values)
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
-    text = _decode(path)
-    if text.lstrip().startswith("["):
+def _json_rows(path: Path, lines: TextIO) -> Iterator[Row]:
+    is_array = lines.read(4096).lstrip().startswith("[")
+    lines.seek(0)
+    if is_array:
         try:
-            items = json.loads(text)
+            items = json.load(lines)
         except (ValueError, RecursionError) as error:
             raise UserError(f"Expected a JSON array in {path}, but it is broken: {error}. Correct the file.") from None
         yield from (_object_row(f"{path}, row {number}", item) for number, item in enumerate(items, 1))
         return
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    for number, line in enumerate(lines, 1):
         if line.strip():
             where = f"{path}, line {number}"
             try:
@@ -108,20 +126,19 @@ def _json_rows(path: Path) -> Iterator[Row]:
                 yield Row(where, error=f"expected one JSON object on each line, but this one is broken ({cause}).")
 
 
-def _find_header(lines: io.StringIO, delimiter: str, needed: Collection[str]) -> tuple[int, list[str]] | None:
+def _find_header(lines: TextIO, delimiter: str, needed: Collection[str]) -> tuple[int, list[str]] | None:
     """The header's last line and its names, if splitting at `delimiter` gives one."""
     lines.seek(0)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     with suppress(csv.Error):
-        for cells in reader:
+        for cells in islice(reader, _LAST_HEADER_ROW):
             names = [column_name(cell) for cell in cells]
             if any(name in needed for name in names):
                 return reader.line_num, names
     return None
 
 
-def _delimited_rows(path: Path, needed: Collection[str]) -> Iterator[Row]:
-    lines = io.StringIO(_decode(path), newline=None)
+def _delimited_rows(path: Path, lines: TextIO, needed: Collection[str]) -> Iterator[Row]:
     delimiters = "\t,;" if path.suffix.lower() == ".tsv" else ",;\t"
     headers = {delimiter: found for delimiter in delimiters if (found := _find_header(lines, delimiter, needed))}
     if not headers:

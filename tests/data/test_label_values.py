@@ -20,7 +20,15 @@ def read(tmp_path):
 @pytest.mark.parametrize("form", ["t.jsonl", "t.csv", "t.parquet"])
 @pytest.mark.parametrize(
     "values",
-    [[1, 0], [1.0, 0.0], [True, False], ["YES", "no "], ["hateful", "Not Hateful"], [["hateful"], ["not-hateful"]]],
+    [
+        [1, 0],
+        [1.0, 0.0],
+        ["1.00", "0E+00"],
+        [True, False],
+        ["YES", "no "],
+        ["hateful", "Not Hateful"],
+        [["hateful"], ["not-hateful"]],
+    ],
 )
 def test_every_spelling_of_a_binary_label(read, form, values):
     assert read("label", values, form) == ([HATE], [[1], [0]])
@@ -45,6 +53,10 @@ def test_every_spelling_of_a_list(read, form, values, column):
 def test_only_a_semicolon_separates(read):
     tasks, gold = read("labels", ["cats, dogs;a/b", "a/b", "A/B"], "t.csv")
     assert (tasks, gold) == ([Task("labels", ("a/b", "cats, dogs"))], [[1, 1], [1, 0], [1, 0]])
+
+
+def test_a_label_is_the_same_however_its_accents_are_stored(read):
+    assert read("labels", ["caf\u00e9", "cafe\u0301", "caf\u00e9"]) == ([Task("labels", ("café",))], [[1]] * 3)
 
 
 def test_a_yes_no_column_is_one_label_named_after_it(read):

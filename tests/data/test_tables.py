@@ -79,8 +79,8 @@ def test_json_values_become_text_and_ids_keep_their_type(tmp_path):
 
 @pytest.mark.parametrize("column", ["img", "Image", "file_name"])
 def test_image_paths_with_backslashes_spaces_and_other_scripts(tmp_path, column):
-    image = write(tmp_path / "мои мемы" / "a b.png", picture(0))
-    [meme] = read_labelled(write(tmp_path / "t.csv", f"{column},text\nмои мемы\\a b.png,\n")).memes
+    image = write(tmp_path / "私の 写真" / "a b.png", picture(0))
+    [meme] = read_labelled(write(tmp_path / "t.csv", f"{column},text\n私の 写真\\a b.png,\n")).memes
     assert (meme.image, meme.text) == (str(image), None)
 
 
@@ -104,6 +104,14 @@ def test_image_paths_with_backslashes_spaces_and_other_scripts(tmp_path, column)
 def test_an_ambiguous_file_is_named_with_its_row_and_cause(tmp_path, name, raw, message):
     with pytest.raises(UserError, match=message):
         list(read_table(write(tmp_path / name, raw)))
+
+
+def test_only_what_is_not_utf_8_is_windows_1252_and_says_so(tmp_path, caplog):
+    odd = "charset=cp1252 Ã©§¶¤¤¤ é"
+    assert list(read_table(write(tmp_path / "a.csv", f"text\n{odd}"))) == [{"text": odd}]
+    assert not caplog.text
+    assert list(read_table(write(tmp_path / "b.csv", b"text\ncaf\xe9"))) == [{"text": "café"}]
+    assert "read as Windows-1252" in caplog.text
 
 
 def test_raw_rows_keep_nested_values(tmp_path):
