@@ -20,7 +20,7 @@ class Captioner:
     """Greedy captions that do not depend on the batch. `hub_options` (`revision`, `token`...) go to `from_pretrained`.
 
     >>> Captioner(DEFAULT_CAPTIONER)(read_frames("meme.png", frames=1))
-    ['A green tree stands on a hill.']
+    ['The image is a simple, cartoon-style illustration of a tree.']
     """
 
     def __init__(self, name: str, device: torch.device | str = "cpu", **hub_options: Any) -> None:

@@ -203,18 +203,16 @@ def _to_srgb(frame: Image.Image, profile: bytes | None) -> Image.Image:
             embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
             if "sRGB" not in ImageCms.getProfileDescription(embedded):
                 colours = frame if frame.mode in ("CMYK", "L") else frame.convert("RGB")
-                return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), colours.mode, "RGB").apply(
-                    colours
-                )
+                transform = ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), colours.mode, "RGB")
+                return transform.apply(colours)
     return frame if frame.mode == "RGB" else frame.convert("RGB")
 
 
 def _ground(colours: Image.Image, alpha: Image.Image) -> str:
     """White, unless that would swallow light shapes: then black, or grey where there are dark shapes too."""
-    outlines = alpha.filter(ImageFilter.FIND_EDGES)
-    inside = Image.new("L", alpha.size)
-    inside.paste(255, (1, 1, alpha.width - 1, alpha.height - 1))  # the filter leaves the border as it was
-    brightness = colours.convert("L").histogram(Image.composite(outlines, inside, inside))
+    steps = alpha.filter(ImageFilter.FIND_EDGES).point(lambda step: 255 * (step >= 32))
+    inside = (1, 1, max(1, alpha.width - 1), max(1, alpha.height - 1))  # the filter leaves the border as it was
+    brightness = colours.convert("L").crop(inside).histogram(steps.crop(inside))  # of the shapes' outlines
     negligible = 0.05 * sum(brightness)
     if sum(brightness[208:]) <= negligible:
         return "white"
