@@ -5,6 +5,7 @@ import io
 import os
 import re
 import stat
+import struct
 import threading
 from contextlib import suppress
 from itertools import groupby
@@ -121,6 +122,8 @@ def _open(data: bytes, name: str) -> Image.Image:
         if accepts and accepts(data[:16]) is True:
             if format_name == "AVIF" and b"avif" not in data[:64] and b"avis" not in data[:64]:
                 break  # the two formats share the generic brands "mif1" and "msf1"
+            if format_name == "GIF":  # Pillow fills a GIF's canvas as it opens it
+                _check_pixels(struct.unpack("<HH", data[6:10]), name)
             return reader(io.BytesIO(data), "")
     if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS:
         try:

@@ -216,14 +216,14 @@ def test_heic_without_its_library_says_what_to_install(monkeypatch):
 
 def claiming(format, side):
     """A small file whose header claims `side` x `side` pixels."""
-    data = bytearray(encode(picture(), format, lossless=True))
+    data = bytearray(encode(picture(), format, lossless=True, disposal=2 if format == "GIF" else 0))
     if format == "PNG":
         data[16:24] = struct.pack(">II", side, side)
         data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
     elif format == "JPEG":
         struct.pack_into(">HH", data, data.index(b"\xff\xc0") + 5, side, side)
     elif format == "GIF":
-        data[6:10] = struct.pack("<HH", side, side)
+        data = data.replace(struct.pack("<HH", *picture().size), struct.pack("<HH", side, side))
     elif format == "WEBP":
         data[21:25] = struct.pack("<I", (side - 1) << 14 | (side - 1))
     return data
@@ -231,7 +231,7 @@ def claiming(format, side):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path):
-    for format, side in [("PNG", 10_001), ("PNG", 60_000), ("JPEG", 30_000), ("GIF", 30_000), ("WEBP", 16_000)]:
+    for format, side in [("PNG", 10_001), ("PNG", 60_000), ("JPEG", 30_000), ("GIF", 13_000), ("WEBP", 16_000)]:
         (tmp_path / f"{side}.{format}").write_bytes(claiming(format, side))
     with (tmp_path / "heavy.png").open("wb") as file:
         file.truncate(MAX_BYTES + 1)
