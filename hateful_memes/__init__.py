@@ -9,6 +9,10 @@ METRIC_PATH = str(Path(__file__).parent / "evaluation" / "task_auc")
 # Each name loads on first use, so that importing the package does not import torch.
 _HOMES = {
     "UserError": "models.errors",
+    "benchmark": "training.benchmark",
+    "ensemble": "training.combine",
+    "pipeline": "inference.loading",
+    "train": "training.train",
     "load_memes": "data.load",
     "score": "evaluation.score_files",
 }

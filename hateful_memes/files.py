@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hateful_memes.models.errors import UserError
+
+LOCK_FILE = ".lock"
+
 
 def cache_dir(name: str) -> Path:
     """A folder of the shared cache, which is `$HATEFUL_MEMES_CACHE` or else lies in Hugging Face's home."""
@@ -31,3 +35,17 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def locked(folder: Path, wait: float = 0) -> Iterator[None]:
+    """Keep other runs and edits out of a folder. The system frees the lock if the process is killed."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK_FILE).acquire(timeout=wait)
+    except Timeout:
+        raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
+    with lock:
+        yield

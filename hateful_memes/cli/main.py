@@ -11,8 +11,14 @@ from hateful_memes.models.errors import UserError
 
 # Each is a module here with `add_arguments(parser)` and `run(args) -> exit status`; its docstring is its help.
 COMMANDS: tuple[str, ...] = (
-    "data",
+    "demo",
+    "train",
+    "predict",
+    "evaluate",
     "score",
+    "ensemble",
+    "benchmark",
+    "data",
 )
 
 

@@ -1,0 +1,153 @@
+"""Writing a checkpoint folder whole, and loading one with the installed code alone."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub.errors import HFValidationError
+from safetensors import SafetensorError
+from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
+from transformers.utils import cached_file
+from transformers.utils import logging as transformers_logging
+
+import hateful_memes.auto  # noqa: F401
+from hateful_memes.data.ids import canonical_id
+from hateful_memes.files import locked
+from hateful_memes.models.base import require_all_weights
+from hateful_memes.models.config import check_format
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.meme import Meme
+from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.models.remote import attach_code
+
+CONFIG_FILE = "config.json"
+TRAINED_ON_FILE = "trained_on.json"
+_WRITING, _WRITTEN = ".writing", ".written"
+
+
+@dataclass
+class Checkpoint:
+    """`trained_on` holds the `fingerprint` of each training meme."""
+
+    model: PreTrainedModel
+    processor: MemeProcessor
+    trained_on: set[str] = field(default_factory=set)
+
+
+def fingerprint(meme: Meme) -> str:
+    """A short hash that recognises a training meme without revealing it."""
+    text = " ".join((meme.text or "").split())
+    return hashlib.sha256(json.dumps([canonical_id(meme.id), text]).encode()).hexdigest()[:12]
+
+
+def fingerprints(memes: Iterable[Meme]) -> set[str]:
+    return set(map(fingerprint, memes))
+
+
+def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
+    """Make `folder` a complete Hub repository. The caller holds its lock.
+
+    The files are written aside first, so a kill or a full disk leaves the earlier checkpoint as it was.
+    """
+    _move_in(folder)
+    aside = folder / _WRITING
+    shutil.rmtree(aside, ignore_errors=True)
+    try:
+        with quiet_transformers():
+            attach_code(checkpoint.model, aside)
+            checkpoint.model.save_pretrained(aside)
+            checkpoint.processor.save_pretrained(aside)
+        (aside / TRAINED_ON_FILE).write_text(json.dumps(sorted(checkpoint.trained_on)))
+        (aside / ".contents").write_text("\n".join(file.name for file in aside.iterdir()))
+        aside.rename(folder / _WRITTEN)
+    except SafetensorError as error:
+        raise OSError(f"Cannot write the checkpoint to {folder}: {error}") from error
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+    _move_in(folder)
+
+
+def _move_in(folder: Path) -> None:
+    """Move a written checkpoint into place. The folder has no config meanwhile, so a mix of two never loads."""
+    written = folder / _WRITTEN
+    if (written / CONFIG_FILE).exists():
+        (folder / CONFIG_FILE).unlink(missing_ok=True)
+        contents = (written / ".contents").read_text().splitlines()
+        if MEMORY_FILE not in contents:
+            (folder / MEMORY_FILE).unlink(missing_ok=True)
+        for name in sorted(contents, key=lambda name: name == CONFIG_FILE):
+            if (written / name).is_dir():
+                shutil.rmtree(folder / name, ignore_errors=True)
+            if (written / name).exists():
+                (written / name).replace(folder / name)
+    shutil.rmtree(written, ignore_errors=True)
+
+
+def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, Any]:
+    """The config of a checkpoint in a folder or on the Hub. Anything else is refused."""
+    folder = Path(name)
+    if (folder / _WRITTEN / CONFIG_FILE).exists():  # A save was killed in its last moment, or is in it now.
+        with locked(folder, wait=5):
+            _move_in(folder)
+    advice = "Give a folder that `hateful-memes train` wrote, or the Hub id of one."
+    if folder.exists() and not (folder / CONFIG_FILE).is_file():
+        raise UserError(f"Expected a checkpoint, but {name} holds no {CONFIG_FILE}. {advice}")
+    try:
+        config = PreTrainedConfig.get_config_dict(os.fspath(name), **hub_options)[0]
+    except (OSError, HFValidationError) as error:
+        raise UserError(f"Expected a checkpoint, but cannot open {name} ({first_line(error)}). {advice}") from error
+    if "format_version" not in config:
+        raise UserError(f"Expected a meme classifier, but {name} is a model that was not trained as one. {advice}")
+    check_format(config["format_version"])
+    return config
+
+
+def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpoint:
+    """Load in fp32. No code of the checkpoint's is run, and nothing is unpickled."""
+    read_config(name, **hub_options)
+    name = os.fspath(name)
+    try:
+        with quiet_transformers():
+            model, report = AutoModelForSequenceClassification.from_pretrained(
+                name,
+                dtype=torch.float32,
+                trust_remote_code=False,
+                use_safetensors=True,
+                output_loading_info=True,
+                **hub_options,
+            )
+            processor = MemeProcessor.from_pretrained(name, trust_remote_code=False, **hub_options)
+    except UserError:
+        raise
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise UserError(
+            f"{name} is damaged or incomplete ({first_line(error)}). Download or train it again."
+        ) from error
+    require_all_weights(name, report)
+    file = cached_file(name, TRAINED_ON_FILE, _raise_exceptions_for_missing_entries=False, **hub_options)
+    return Checkpoint(model, processor, set(json.loads(Path(file).read_text())) if file else set())
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide Transformers' loading reports and bars, which announce a new head as though it were a fault."""
+    verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity_error()
+    transformers_logging._tqdm_active = False  # `disable_progress_bar` would hide the downloads too.
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        transformers_logging._tqdm_active = bars
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")

@@ -1,0 +1,34 @@
+"""Train several systems on the same data, and write a report that compares them."""
+
+import argparse
+
+from hateful_memes.cli.data_options import data_options
+from hateful_memes.cli.training_options import add_training_options, training_options
+from hateful_memes.models.errors import UserError
+from hateful_memes.training.settings import SYSTEMS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--system", action="append", choices=list(SYSTEMS), help="repeatable (default: all that the data allows)")
+    add("--seed", action="append", type=int, metavar="N", help="a seed of training; repeatable (default: 0)")
+    add("--predictions", action="append", default=[], metavar="NAME=FILE", help="your own system's; repeatable")
+    add_training_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from hateful_memes.data.load import load_memes
+
+    predictions = dict(given.split("=", 1) for given in args.predictions if "=" in given)
+    if len(predictions) != len(args.predictions) or "" in predictions:
+        raise UserError(f"Expected each --predictions as NAME=FILE with a name of its own, found {args.predictions}.")
+    memes = load_memes(args.data, args.task, **data_options(args))
+
+    from hateful_memes.processes import is_main
+    from hateful_memes.training.benchmark import benchmark
+
+    report = benchmark(memes, args.system, seeds=args.seed or [0], predictions=predictions, **training_options(args))
+    if is_main():
+        print(report)
+        print(f"Saved in {args.output_dir}: report.html, report.md, results.json and checkpoints")
+    return 0

@@ -1,0 +1,12 @@
+"""The options of every command that runs a checkpoint."""
+
+import argparse
+
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
+    add("--precision", choices=PRECISIONS, default="auto", help="auto: the fastest that keeps the scores; fp32: exact")
+    add("--captioner", metavar="ID", help="a model to write missing captions (default: the one it was trained with)")

@@ -1,0 +1,35 @@
+"""The options that `train` and `benchmark` share."""
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from hateful_memes.cli.data_options import DATA_HELP, add_data_options
+from hateful_memes.training.settings import RECIPES, Settings
+
+
+def add_training_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help=DATA_HELP)
+    add("--output-dir", required=True, metavar="DIR", help="where to write; an unfinished run there resumes")
+    add("--task", action="append", metavar="T", help="a task to train; repeatable (default: all of the data's)")
+    add("--overwrite", action="store_true", help="replace other work in DIR")
+    add = parser.add_argument_group("training options").add_argument
+    add("--recipe", choices=list(RECIPES), help="paper: Adam at 2e-5 with early stopping (default: the tuned one)")
+    add("--text-model", metavar="ID", help=f"a Transformers encoder (default: {Settings.text_model})")
+    add("--image-model", metavar="ID", help=f"a timm model (default: {Settings.image_model}), or Fusion's encoder")
+    add("--fusion-model", metavar="ID", help=f"Fusion's CLIP-like encoder (default: {Settings.fusion_model})")
+    add("--image-size", type=int, metavar="N", help="the side in pixels for the timm model (default: its own)")
+    add("--captioner", metavar="ID", help="an image-text-to-text model that writes the captions that are missing")
+    add("--word-vectors", metavar="PATH", help="a .vec or .vec.gz file or URL for mnn-base (default: fastText's)")
+    add("--epochs", type=int, metavar="N", help="the most epochs (default: the recipe's)")
+    add("--learning-rate", type=float, metavar="X", help="the encoders' peak rate (default: the recipe's)")
+    add("--batch-size", type=int, metavar="N", help="memes per step, across all processes (default: 32)")
+    add("--max-fpr", type=float, metavar="X", help="choose thresholds for this false-positive rate, not for F1")
+    add_data_options(parser)
+
+
+def training_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords that `train` and `benchmark` both take."""
+    names = ["output_dir", "task", "overwrite", *(field.name for field in fields(Settings) if field.name != "seed")]
+    return {name: getattr(args, name) for name in names}

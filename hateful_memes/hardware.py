@@ -1,0 +1,14 @@
+"""Whether the hardware really has bf16. Emulated, it is slower than fp32."""
+
+import torch
+
+
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def fast_math(device: torch.device) -> torch.autocast:
+    """A context in which matrix products run in bf16 where the hardware has it."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))

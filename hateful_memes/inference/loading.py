@@ -1,0 +1,42 @@
+"""From a checkpoint's name to a pipeline that is ready to score."""
+
+import os
+from typing import Any
+
+import torch
+from accelerate import PartialState
+
+from hateful_memes.checkpoints import Checkpoint, load_checkpoint
+from hateful_memes.inference.precision import set_precision
+from hateful_memes.models.pipeline import MemeClassificationPipeline
+from hateful_memes.models.remote import PIPELINE_TASK
+
+
+def pipeline(
+    model: str | os.PathLike[str] | Checkpoint,
+    *,
+    precision: str = "auto",
+    device: str | int | torch.device | None = None,
+    captioner: str | None = None,
+    **hub_options: Any,
+) -> MemeClassificationPipeline:
+    """The `meme-classification` pipeline for a folder or a Hub id. It runs the installed code only.
+
+    `precision` is `auto`, `fp32`, `bf16` or `int8`. `captioner` names a model to write the captions that are missing.
+    `hub_options` are `revision`, `token`, `cache_dir` and `local_files_only`.
+
+        >>> classify = pipeline("runs/imgbert")
+        >>> classify({"image": "meme.png", "text": "its words"})
+        [{'task': 'hate', 'label': 'hateful', 'score': 0.03}, ...]
+    """
+    checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, **hub_options)
+    device = PartialState().device if device is None else torch.device("cpu" if device == -1 else device)
+    set_precision(checkpoint.model.to(device), precision)
+    return MemeClassificationPipeline(
+        checkpoint.model,
+        checkpoint.processor,
+        captioner,
+        task=PIPELINE_TASK,
+        device=device,
+        hub_options={name: value for name, value in hub_options.items() if name != "revision"},
+    )

@@ -1,0 +1,93 @@
+"""An output file of JSON lines that a killed run goes on with."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from filelock import FileLock, Timeout
+
+from hateful_memes.files import write_text
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.images import image_digest
+from hateful_memes.models.meme import Meme
+
+
+@dataclass
+class Output:
+    """`rows` were written by an earlier run, `failed` of them with an error."""
+
+    file: IO[bytes]
+    rows: int = 0
+    failed: int = 0
+
+    def write(self, row: dict[str, Any]) -> None:
+        self.file.write(json.dumps(row).encode() + b"\n")
+        self.file.flush()
+
+
+@contextmanager
+def resumable_output(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[Output]:
+    """Rows gather in `NAME.partial`, which takes the name `path` only when the block has finished."""
+    partial, record = path.with_name(f"{path.name}.partial"), path.with_name(f".{path.name}.settings")
+    if path.is_dir() or path.is_char_device():
+        raise UserError(f"Expected --output to name a file, but {path} is none. Leave it out to use standard output.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another run is writing {path}. Wait for it, or choose another --output.") from None
+    with lock:
+        if path.exists() and not overwrite:
+            raise UserError(f"{path} exists. Choose another --output, or pass --overwrite.")
+        earlier = json.loads(record.read_text(encoding="utf-8")) if record.exists() else {}
+        if earlier != settings:
+            if partial.exists() and partial.stat().st_size and not overwrite:
+                changed = " and ".join(name for name in settings if earlier.get(name) != settings[name])
+                raise UserError(f"{partial} is from a run that differs in its {changed}. Pass --overwrite to restart.")
+            partial.unlink(missing_ok=True)
+            write_text(record, json.dumps(settings))
+        with partial.open("a+b") as file:
+            yield _after_last_whole_row(file)
+            os.fsync(file.fileno())
+        partial.replace(path)
+        record.unlink()
+
+
+def _after_last_whole_row(file: IO[bytes]) -> Output:
+    output, end = Output(file), 0
+    file.seek(0)
+    for line in file:
+        if not line.endswith(b"\n"):
+            break
+        end, output.rows, output.failed = (
+            end + len(line),
+            output.rows + 1,
+            output.failed + ("error" in json.loads(line)),
+        )
+    file.truncate(end)
+    return output
+
+
+def inputs_digest(memes: Iterable[Meme]) -> str:
+    """A hash that changes when the inputs do. An image file counts by size and time, so that it need not be read."""
+    digest = hashlib.sha256()
+    for meme in memes:
+        image: Any = meme.image
+        if isinstance(image, str | os.PathLike):
+            image = [str(image), *(file_stamp(Path(image)) or [])]
+        elif image is not None:
+            image = image_digest(image)
+        digest.update(json.dumps([meme.id, meme.set_name, meme.text, meme.caption, image]).encode())
+    return digest.hexdigest()
+
+
+def file_stamp(path: Path) -> list[int] | None:
+    try:
+        return [path.stat().st_size, path.stat().st_mtime_ns]
+    except (OSError, ValueError):  # That row will get its own error.
+        return None

@@ -1,0 +1,62 @@
+"""Predictions as rows of the shared task's submission format, one per input and in input order."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from accelerate import PartialState
+
+from hateful_memes.evaluation.submission import prediction_fields
+from hateful_memes.models.labels import task_columns
+from hateful_memes.models.meme import Meme
+from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction
+from hateful_memes.processes import sharded
+
+log = logging.getLogger(__name__)
+
+MEMES_PER_PROCESS = 512  # With several processes, results are gathered after each has scored this many.
+
+
+def predict(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iterator[dict[str, Any]]:
+    """Stream a row for each meme. One that failed is `{"id": ..., "error": ...}`."""
+    memes, processes = _noting_unread_pictures(classify, memes), PartialState().num_processes
+    if processes == 1:
+        yield from (as_row(classify, prediction) for prediction in classify.score(memes))
+        return
+
+    def rows(share: Sequence[Meme]) -> list[dict[str, Any]]:
+        return [as_row(classify, prediction) for prediction in classify.score(share)]
+
+    while block := list(islice(memes, MEMES_PER_PROCESS * processes)):
+        yield from sharded(rows, block)
+
+
+def as_row(classify: MemeClassificationPipeline, prediction: Prediction) -> dict[str, Any]:
+    """`labels` lists, for each task, the labels that pass the checkpoint's thresholds."""
+    meme = prediction.meme
+    if meme.error is not None:
+        return {"id": meme.id, "error": meme.error}
+    passed = prediction.probabilities.astype(float) > classify.model.config.thresholds
+    return {
+        "id": meme.id,
+        "set_name": meme.set_name,
+        **prediction_fields(classify.tasks, prediction.probabilities),
+        "labels": {
+            task.name: [label for label, passes in zip(task.labels, passed[columns], strict=True) if passes]
+            for task, columns in task_columns(classify.tasks).items()
+        },
+        **({"text": meme.text} if prediction.text_was_read else {}),
+        **({"caption": meme.caption} if prediction.caption_was_written else {}),
+    }
+
+
+def _noting_unread_pictures(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iterator[Meme]:
+    quiet = bool(classify.processor.image_size or classify.processor.reads_caption)
+    for meme in memes:
+        if not quiet and meme.image is not None:
+            log.warning(
+                "This %s model is text-only: it uses only the words of each image.", classify.model.config.system
+            )
+            quiet = True
+        yield meme

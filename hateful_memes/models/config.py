@@ -1,0 +1,57 @@
+"""What every checkpoint's config records, whether its model is a stock classifier or one of ours."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from .errors import UserError
+from .labels import Task, label_names, tasks_from_json, tasks_to_json
+
+FORMAT_VERSION = 1
+
+
+def config_fields(system: str, tasks: Sequence[Task]) -> dict[str, Any]:
+    """The config entries that make a sequence classifier a meme classifier."""
+    names = label_names(tasks)
+    return {
+        "format_version": FORMAT_VERSION,
+        "system": system,
+        "tasks": tasks_to_json(tasks),
+        "thresholds": [0.5] * len(names),
+        "id2label": dict(enumerate(names)),
+        "label2id": {name: index for index, name in enumerate(names)},
+        "problem_type": "multi_label_classification",
+    }
+
+
+def tasks_in(config: PreTrainedConfig) -> list[Task]:
+    return tasks_from_json(config.tasks)
+
+
+def check_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"This checkpoint has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade hateful-memes."
+        )
+
+
+def part_config(config: PreTrainedConfig) -> dict[str, Any]:
+    """A config as it is nested in another: without its local path, and with dtype and code left to the whole."""
+    dropped = {"_name_or_path", "dtype", "auto_map", "custom_pipelines", "transformers_version", "run"}
+    return {key: value for key, value in config.to_dict().items() if key not in dropped}
+
+
+class MemeConfig(PreTrainedConfig):
+    """`thresholds` has one value per label. `run` is the record of the training run, from which the card is made."""
+
+    format_version: int = FORMAT_VERSION
+    system: str | None = None
+    tasks: list[dict] | None = None
+    thresholds: list[float] | None = None
+    run: dict | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_format(self.format_version)
+        super().__post_init__(**kwargs)

@@ -1,0 +1,66 @@
+"""The text and image encoders that the models are built from."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from transformers import CONFIG_MAPPING, AutoModel, PreTrainedModel
+
+Tokens = Mapping[str, Tensor]  # input_ids, attention_mask and perhaps token_type_ids, each [batch, length]
+
+
+def build_stock(config: dict[str, Any], auto_class: Any = AutoModel) -> PreTrainedModel:
+    """An untrained Transformers model from a nested config."""
+    parsed = CONFIG_MAPPING[config["model_type"]].from_dict(deepcopy(config))
+    return auto_class.from_config(parsed, trust_remote_code=False)
+
+
+class Frozen(nn.Module):
+    """An encoder that never trains. It stays in eval mode, or BatchNorm would drift and dropout blur its output."""
+
+    width: int
+
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+
+class ImageEncoder(Frozen):
+    """`[batch, 3, height, width]` pixels to a timm model's pooled `[batch, width]`."""
+
+    def __init__(self, encoder: PreTrainedModel) -> None:
+        super().__init__(encoder)
+        self.width = encoder.timm_model.head_hidden_size
+
+    def forward(self, pixel_values: Tensor) -> Tensor:
+        return self.encoder(pixel_values.contiguous(memory_format=torch.channels_last)).pooler_output
+
+
+class TextEncoder(Frozen):
+    """Tokens to the last hidden `[CLS]`, `[batch, width]`."""
+
+    def __init__(self, encoder: PreTrainedModel) -> None:
+        super().__init__(encoder)
+        self.width = encoder.config.hidden_size
+        if hasattr(encoder, "pooler"):  # It is not used, and some classifiers' encoders come without one.
+            encoder.pooler = None
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        return self.encoder(**tokens).last_hidden_state[:, 0]
+
+
+class WordCentroid(Frozen):
+    """Tokens to the mean vector of the known words, `[batch, width]`. Other tokens have a vector of zeros."""
+
+    def __init__(self, vectors: nn.Embedding) -> None:
+        super().__init__(vectors)
+        self.width = vectors.embedding_dim
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        vectors = self.encoder(tokens["input_ids"])  # [batch, length, width]
+        return vectors.sum(1) / vectors.any(-1).sum(1, keepdim=True).clamp(min=1)

@@ -1,0 +1,156 @@
+"""The processor of every system: text, caption and picture to a model's inputs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+
+from .errors import UserError
+from .images import read_frames
+from .meme import ImageSource, plain_text
+from .remote import code_reference, copy_code
+
+Window = dict[str, list[int]]  # The unpadded tokens of as much text as the encoder reads at once.
+
+
+class MemeProcessor(ProcessorMixin):
+    """Prepares memes for one checkpoint, and leaves out whatever its model does not read.
+
+    Args:
+        max_length: The encoder's window, in tokens.
+        pad_to_window: Pad every text to the whole window, for encoders that were trained so.
+        lowercase: Lower-case the text, for encoders whose tokenizer should but does not.
+        reads_caption: Put the caption after the text, as the second of a pair.
+        captioner: The model that the pipeline writes missing captions with.
+        image_size: `[height, width]` to resize pictures to, whole. `None` for a model that reads no picture.
+
+    >>> model(**processor(images=["meme.png"], text=["its words"], return_tensors="pt")).logits  # [batch, labels]
+    """
+
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        max_length: int = 512,
+        pad_to_window: bool = False,
+        lowercase: bool = False,
+        reads_caption: bool = False,
+        captioner: str | None = None,
+        image_size: Sequence[int] | None = None,
+        image_mean: Sequence[float] = (0.5, 0.5, 0.5),
+        image_std: Sequence[float] = (0.5, 0.5, 0.5),
+        resample: int = Image.Resampling.BICUBIC,
+    ) -> None:
+        super().__init__(tokenizer)
+        self.max_length, self.pad_to_window, self.lowercase = max_length, pad_to_window, lowercase
+        self.reads_caption, self.captioner = reads_caption, captioner
+        self.image_size = list(image_size) if image_size else None
+        self.image_mean, self.image_std, self.resample = list(image_mean), list(image_std), int(resample)
+        self.auto_map = {"AutoProcessor": code_reference(type(self))}
+
+    def __call__(
+        self,
+        images: ImageSource | Sequence[ImageSource] | None = None,
+        text: str | Sequence[str] | None = None,
+        caption: str | Sequence[str] | None = None,
+        *,
+        truncation: bool = False,
+        padding: bool | str = True,
+        return_tensors: str | None = None,
+    ) -> BatchFeature:
+        """One window and the first frame of each meme. A longer text is an error unless `truncation` is set."""
+        if text is None:
+            raise UserError('The processor needs text=. Pass "" for a meme without words; the pipeline can read them.')
+        texts = _as_list(text)
+        captions = _one_each("caption", caption, len(texts)) if self.reads_caption else [None] * len(texts)
+        windows = [self.windows(*pair) for pair in zip(texts, captions, strict=True)]
+        if not truncation and any(len(each) > 1 for each in windows):
+            raise UserError(
+                f"A text is longer than the model's window of {self.max_length} tokens. "
+                "Use the pipeline, which scores all of it, or pass truncation=True to cut it."
+            )
+        first = [each[0] for each in windows]
+        if padding:
+            data = self.pad(first, to_window=padding == "max_length")
+        else:
+            data = {name: [window[name] for window in first] for name in first[0]}  # type: ignore[misc]
+        if self.image_size:
+            frames = [read_frames(image, frames=1)[0] for image in _one_each("images", images, len(texts))]
+            data["pixel_values"] = self.normalise(self.resize(frames))
+        return BatchFeature(data, tensor_type=return_tensors)
+
+    def windows(self, text: str, caption: str | None = None) -> list[Window]:
+        """The whole text, in overlapping windows that each fit the encoder together with the caption."""
+        texts = [plain_text(text)]
+        if self.reads_caption:
+            texts.append(self._checked_caption(caption))
+        encoded = self.tokenizer(
+            *([each.lower() if self.lowercase else each] for each in texts),
+            max_length=self.max_length,
+            truncation="only_first",
+            stride=self.max_length // 8,
+            return_overflowing_tokens=True,
+            return_attention_mask=True,
+            split_special_tokens=True,  # "[SEP]" in a meme is text.
+        )
+        count = len(encoded.pop("overflow_to_sample_mapping"))
+        return [{name: values[index] for name, values in encoded.items()} for index in range(count)]
+
+    def pad(self, windows: Sequence[Window], to_window: bool = False) -> dict[str, Tensor]:
+        """Windows to `[batch, length]` tensors."""
+        whole = to_window or self.pad_to_window
+        length = self.max_length if whole else max(len(window["input_ids"]) for window in windows)
+        padded = {}
+        for name in windows[0]:
+            rows = np.full((len(windows), length), self.tokenizer.pad_token_id if name == "input_ids" else 0, np.int64)
+            for row, window in zip(rows, windows, strict=True):
+                row[: len(window[name])] = window[name]
+            padded[name] = torch.from_numpy(rows)
+        return padded
+
+    def resize(self, frames: Sequence[Image.Image]) -> Tensor:
+        """RGB frames to `[frames, 3, height, width]` bytes. Nothing is cropped: a meme's edges carry its meaning."""
+        height, width = self.image_size or frames[0].size[::-1]
+        resized = np.stack([np.asarray(frame.resize((width, height), self.resample)) for frame in frames])
+        return torch.from_numpy(resized).permute(0, 3, 1, 2)
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """`[batch, 3, height, width]` bytes to `pixel_values`."""
+        mean, std = torch.tensor([self.image_mean, self.image_std], device=pixels.device)[..., None, None]
+        return (pixels / 255 - mean) / std
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments, less the tokenizer, that build this processor again."""
+        return {key: value for key, value in self.to_dict().items() if key not in ("auto_map", "processor_class")}
+
+    def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> Any:
+        copy_code(Path(save_directory))
+        return super().save_pretrained(save_directory, **kwargs)
+
+    def _checked_caption(self, caption: str | None) -> str:
+        if caption is None:
+            raise UserError(
+                "This model was trained on supplied captions, and this meme has none. "
+                "Give one (a caption column, or --captions FILE), or name a model to write it with --captioner."
+            )
+        caption = plain_text(caption)
+        length, limit = len(self.tokenizer.tokenize(caption, split_special_tokens=True)), self.max_length // 2
+        if length > limit:
+            raise UserError(f"The caption has {length} tokens; the limit is {limit}. Shorten it.")
+        return caption
+
+
+def _as_list(value: Any) -> list:
+    return list(value) if isinstance(value, Sequence) and not isinstance(value, str | bytes) else [value]
+
+
+def _one_each(argument: str, value: Any, count: int) -> list:
+    values = [] if value is None else _as_list(value)
+    if len(values) != count:
+        raise UserError(f"This model needs {argument}= for each text: expected {count}, found {len(values)}.")
+    return values

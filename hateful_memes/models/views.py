@@ -1,0 +1,82 @@
+"""Scores whole memes. A view is one frame with one window of text, and each label keeps its highest score."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from .processor import MemeProcessor, Window
+
+# The size of a batch on a CPU, where small ones stay in the cache. An accelerator takes more at once.
+TOKENS_PER_BATCH = 1024
+FRAMES_PER_BATCH = 8
+
+
+def batch_scale(device: torch.device) -> int:
+    return 1 if device.type == "cpu" else 16
+
+
+@dataclass
+class Encoded:
+    """A meme as its windows of tokens and, for a model that reads pictures, its frames' `[frames, width]` embeddings."""
+
+    windows: list[Window]
+    frames: Tensor | None = None
+
+    def views(self) -> list[tuple[Window, Any]]:
+        return list(product(self.windows, [None] if self.frames is None else self.frames))
+
+
+@dataclass
+class Scored:
+    """`probabilities` is `[labels]`. `neighbours` holds rows of the memory with their cosines, for the top view."""
+
+    probabilities: np.ndarray
+    neighbours: list[tuple[int, float]] = field(default_factory=list)
+
+
+@torch.no_grad()
+def embed_frames(
+    embed: Callable[[Tensor], Tensor], processor: MemeProcessor, pictures: Sequence[Tensor], device: torch.device
+) -> Sequence[Tensor]:
+    """Each picture's resized frames, `[frames, 3, height, width]` bytes, to `[frames, width]` embeddings."""
+    batches = torch.cat(list(pictures)).to(device).split(FRAMES_PER_BATCH * batch_scale(device))
+    return torch.cat([embed(processor.normalise(batch)) for batch in batches]).split([len(each) for each in pictures])
+
+
+def view_batches(
+    processor: MemeProcessor, memes: Sequence[Encoded], device: torch.device
+) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
+    """Every view, in batches of similar length: the index of each view's meme, and the model's inputs."""
+    views = [(index, window, frame) for index, meme in enumerate(memes) for window, frame in meme.views()]
+    views.sort(key=lambda view: -len(view[1]["input_ids"]))
+    budget, start = TOKENS_PER_BATCH * batch_scale(device), 0
+    while start < len(views):
+        longest = processor.max_length if processor.pad_to_window else len(views[start][1]["input_ids"])
+        owners, windows, frames = zip(*views[start : start + max(1, budget // longest)], strict=True)
+        inputs = processor.pad(windows)
+        if frames[0] is not None:
+            inputs["image_embeds"] = torch.stack(frames)
+        yield list(owners), {name: values.to(device, non_blocking=True) for name, values in inputs.items()}
+        start += len(owners)
+
+
+@torch.no_grad()
+def score_views(model: PreTrainedModel, processor: MemeProcessor, memes: Sequence[Encoded]) -> list[Scored]:
+    # All batches are queued before any result is read, so that a GPU is never left waiting.
+    outputs = [(owners, model(**inputs)) for owners, inputs in view_batches(processor, memes, model.device)]
+    scored = [Scored(np.full(model.config.num_labels, -1, np.float32)) for _ in memes]
+    for owners, output in outputs:
+        probabilities = output.logits.float().sigmoid().cpu().numpy()
+        for view, owner in enumerate(owners):
+            meme = scored[owner]
+            if "similarities" in output and probabilities[view].max() > meme.probabilities.max():
+                rows, cosines = output.neighbours[view].tolist(), output.similarities[view].tolist()
+                meme.neighbours = list(zip(rows, cosines, strict=True))
+            meme.probabilities = np.maximum(meme.probabilities, probabilities[view])
+    return scored

@@ -1,0 +1,162 @@
+"""Train several systems on the same data, and compare them on the memes that chose nothing."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+from safetensors.numpy import load_file, save
+
+from hateful_memes.data.columns import has_images
+from hateful_memes.evaluation.comparison import Benchmark, HeldOut, Run
+from hateful_memes.evaluation.report import write_report
+from hateful_memes.evaluation.submission import read_predictions
+from hateful_memes.evaluation.thresholds import check_max_fpr
+from hateful_memes.files import replacing
+from hateful_memes.models.errors import UserError
+from hateful_memes.processes import enter_on_main, on_main
+from hateful_memes.training.folder import WORK_FOLDER, claimed, mark_finished, mark_unfinished, stages_folder
+from hateful_memes.training.plan import Plan
+from hateful_memes.training.settings import SYSTEMS, Settings, public_name
+from hateful_memes.training.systems import BUILDERS
+from hateful_memes.training.train import finish
+from hateful_memes.training.word_vectors import locate_word_vectors
+from hateful_memes.training.workshop import Workshop
+
+log = logging.getLogger(__name__)
+
+
+def benchmark(
+    memes: Mapping[str, Dataset],
+    systems: Sequence[str] | None = None,
+    *,
+    output_dir: str | os.PathLike[str],
+    task: str | Sequence[str] | None = None,
+    seeds: Sequence[int] = (0,),
+    predictions: Mapping[str, str | os.PathLike[str]] | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> str:
+    """Write `report.html`, `report.md`, `results.json` and every checkpoint into `output_dir`. Return the Markdown.
+
+    Without `systems`, it trains all that the data allows. `predictions` adds rows from files in `predict`'s format.
+    The `options` are `train`'s. Called again, also with more systems or seeds, it trains only what is missing.
+    """
+    plan, folder = Plan.of(memes, task, needs_held_out=True), Path(output_dir)
+    if not plan.held_out or (plan.origin.validation_from_train and list(plan.held_out) == ["validation"]):
+        raise UserError("A benchmark needs labelled memes to hold out, and this data has none. Pass --split grouped.")
+    settings = Settings.from_options(list(systems or SYSTEMS), options)
+    seeded = [replace(settings, seed=seed) for seed in dict.fromkeys(seeds)]
+    left_out = {} if systems else _left_out(plan, settings)
+    chosen = [system for system in SYSTEMS if system in (systems or SYSTEMS) and system not in left_out]
+    plan.log_labels()
+    for system, reason in left_out.items():
+        log.info("Leaving out %s: %s.", system, reason)
+    plan.check(chosen)
+    if settings.max_fpr is not None:
+        check_max_fpr(plan.tasks, plan.validation.gold, settings.max_fpr)
+    runs = _users_runs(plan, predictions or {})
+    identity = {
+        "command": "benchmark",
+        "tasks": [task.name for task in plan.tasks],
+        **settings.to_json(),
+        "data": plan.digest(images=has_images(plan.train.dataset)),
+    }
+    with ExitStack() as stack:
+        enter_on_main(stack, lambda: claimed(folder, identity, overwrite))
+        on_main(lambda: mark_unfinished(folder))
+        # The paper trains one model per task.
+        plans = [plan.for_tasks([task]) for task in plan.tasks] if settings.recipe == "paper" else [plan]
+        for each in seeded:
+            for system in chosen:
+                parts = [_held_out_scores(system, part, each, folder, len(plans) > 1) for part in plans]
+                for name in plan.held_out:
+                    runs[name].append(Run(system, each.seed, np.hstack([part[name] for part in parts])))
+        results = _results(plan, settings, chosen, runs, left_out)
+        markdown = on_main(lambda: write_report(results, folder))
+        on_main(lambda: mark_finished(folder, keep_stages=True))
+    return markdown
+
+
+def _left_out(plan: Plan, settings: Settings) -> dict[str, str]:
+    reasons = {system: reason for system in SYSTEMS if (reason := plan.obstacle(system))}
+    if "mnn-base" not in reasons:
+        try:
+            on_main(lambda: locate_word_vectors(settings.word_vectors))
+        except UserError:
+            reasons["mnn-base"] = (
+                f"the word vectors {public_name(settings.word_vectors)} cannot be had (--word-vectors)"
+            )
+    return reasons
+
+
+def _held_out_scores(
+    system: str, plan: Plan, settings: Settings, folder: Path, per_task: bool
+) -> dict[str, np.ndarray]:
+    """Train and score one model, unless an earlier call has."""
+    # A task's name is the user's text, so it is reduced to what is safe in a path.
+    task = "-" + "".join(c if c.isalnum() else f"_{ord(c):x}" for c in plan.tasks[0].name) if per_task else ""
+    variant = f"seed{settings.seed}{task}"
+    file = folder / WORK_FOLDER / "scores" / f"{system}-{variant}.safetensors"
+    if scores := on_main(lambda: load_file(file) if file.exists() else None):
+        return scores
+    log.info("Training %s (%s)", system, variant)
+    trained = BUILDERS[system](Workshop(plan.train, plan.validation, settings, stages_folder(folder) / variant))
+    scores = finish(trained, plan, settings, folder / "checkpoints" / f"{system}-{variant}")
+
+    def store() -> None:
+        with replacing(file) as temporary:
+            temporary.write_bytes(save(scores))
+
+    on_main(store)
+    return scores
+
+
+def _users_runs(plan: Plan, files: Mapping[str, str | os.PathLike[str]]) -> dict[str, list[Run]]:
+    """A file enters each held-out split that it covers whole."""
+    runs: dict[str, list[Run]] = {name: [] for name in plan.held_out}
+    for system, file in files.items():
+        if system in SYSTEMS:
+            raise UserError(f"{system!r} names one of the built-in systems. Give your predictions another name.")
+        predictions, refusals = read_predictions(file), {}
+        for name, split in plan.held_out.items():
+            try:
+                aligned = predictions.align([meme.id for meme in split.given], plan.tasks)
+                runs[name].append(Run(system, None, aligned.scores, aligned.empty_scores))
+            except UserError as error:
+                refusals[name] = error
+        if len(refusals) == len(runs):
+            raise next(iter(refusals.values()))
+        for name, refusal in refusals.items():
+            log.warning("%s is left out of the tables for %s: %s", system, name, refusal)
+    return runs
+
+
+def _results(
+    plan: Plan, settings: Settings, systems: Sequence[str], runs: dict[str, list[Run]], left_out: dict[str, str]
+) -> Benchmark:
+    notes = [f"Checkpoints and thresholds were chosen on {plan.validation_name}."]
+    if "mnn-base" in systems and settings.word_vectors != Settings.word_vectors:
+        notes.append(f"MNN:base used {public_name(settings.word_vectors)} in place of fastText's Common Crawl vectors.")
+    return Benchmark(
+        data_name=plan.origin.name,
+        split=plan.origin.split,
+        recipe=settings.recipe,
+        is_paper_setting=plan.origin.is_woah and plan.origin.split == "paper",
+        tasks=plan.tasks,
+        train_texts=[meme.text for meme in plan.train.memes],
+        train_gold=plan.train.gold,
+        held_out=[
+            HeldOut(
+                name, [meme.id for meme in split.memes], [meme.text for meme in split.memes], split.gold, runs[name]
+            )
+            for name, split in plan.held_out.items()
+        ],
+        left_out=left_out,
+        notes=notes,
+    )

@@ -1,0 +1,78 @@
+"""Joining trained models into one Ensemble checkpoint."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from hateful_memes.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from hateful_memes.models.ensemble import EnsembleModel
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.training.folder import claimed
+
+_TEXT_SETTINGS = ("lowercase", "pad_to_window")
+_IMAGE_SETTINGS = ("image_size", "image_mean", "image_std", "resample")
+
+
+def ensemble(
+    models: Sequence[str | os.PathLike[str]], output_dir: str | os.PathLike[str], overwrite: bool = False
+) -> None:
+    """Save an Ensemble of checkpoints. It averages the tasks that they share, and joins the others."""
+    if len(models) < 2:
+        raise UserError(f"Expected two or more models to join, but found {len(models)}.")
+    members = [load_checkpoint(model) for model in models]
+    model, processor = combine([(member.model, member.processor) for member in members])
+    runs = [getattr(member.model.config, "run", None) or {} for member in members]
+    model.config.run = {
+        **{key: runs[0][key] for key in ("data", "recipe") if key in runs[0] and _all_same([r.get(key) for r in runs])},
+        "base_models": list(dict.fromkeys(name for run in runs for name in run.get("base_models", []))),
+        "members": [member.model.config.system for member in members],
+    }
+    trained_on = set().union(*(member.trained_on for member in members))
+    with claimed(Path(output_dir), None, overwrite):
+        save_checkpoint(Checkpoint(model, processor, trained_on), Path(output_dir))
+
+
+def combine(members: Sequence[tuple[PreTrainedModel, MemeProcessor]]) -> tuple[EnsembleModel, MemeProcessor]:
+    """One processor has to serve all members, so they must agree on how text and pictures are prepared."""
+    models, processors = zip(*members, strict=True)
+    if not _all_same([[_tokenization(each), _pick(each, _TEXT_SETTINGS)] for each in processors]):
+        raise UserError(
+            f"The members ({', '.join(model.config.system for model in models)}) need different tokenizers, and an "
+            "ensemble has one. Join models that were trained with the same --text-model."
+        )
+    images = [_pick(each, _IMAGE_SETTINGS) for each in processors if each.image_size]
+    if not _all_same(images):
+        raise UserError(
+            f"The members need different image sizes or statistics ({images}), and an ensemble has one of each. "
+            "Join models that were trained with the same --image-model and --image-size."
+        )
+    captioned = [each for each in processors if each.reads_caption]
+    settings = processors[0].settings() | (images[0] if images else {})
+    settings |= {
+        "max_length": min(each.max_length for each in processors),
+        "reads_caption": bool(captioned),
+        "captioner": captioned[0].captioner
+        if _all_same([each.captioner for each in captioned]) and captioned
+        else None,
+    }
+    text_only = [index for index, each in enumerate(processors) if captioned and not each.reads_caption]
+    tokenizer = processors[0].tokenizer
+    return EnsembleModel.from_members(models, text_only, tokenizer.sep_token_id), MemeProcessor(tokenizer, **settings)
+
+
+def _tokenization(processor: MemeProcessor) -> list[Any]:
+    rules = json.loads(processor.tokenizer.backend_tokenizer.to_str())
+    return [rules[part] for part in ("normalizer", "pre_tokenizer", "model", "post_processor")]
+
+
+def _pick(processor: MemeProcessor, names: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(processor, name) for name in names}
+
+
+def _all_same(values: Sequence[Any]) -> bool:
+    return all(value == values[0] for value in values)

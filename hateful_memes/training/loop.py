@@ -1,0 +1,190 @@
+"""The one training loop."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
+from torch.utils.data import DataLoader
+
+from hateful_memes.evaluation.scores import score_tasks
+from hateful_memes.hardware import fast_math
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.labels import Task
+from hateful_memes.processes import on_main, progress
+from hateful_memes.training.batches import share_of, shuffled_batches
+from hateful_memes.training.optimiser import build_optimiser, freeze_lower_layers, set_learning_rate, start_at_priors
+from hateful_memes.training.settings import Recipe
+from hateful_memes.training.state import State, changing_weights, optimiser_tensors, restore_optimiser
+
+log = logging.getLogger(__name__)
+
+STEPS_PER_CHECK = 25  # Reading the loss makes a GPU wait, so it is read only this often.
+
+
+@dataclass
+class Stage:
+    """One model to train. It maps `inputs(indices)` to an output with `logits`, to be fitted to `targets[indices]`.
+
+    `validate` gives its probabilities for the memes of `validation_gold`. `on_best` is told of each best epoch, with
+    those probabilities and the history so far. `workers` is the number of processes that prepare inputs.
+    """
+
+    name: str
+    model: nn.Module
+    tasks: Sequence[Task]
+    inputs: Callable[[list[int]], dict[str, Tensor]]
+    lengths: Sequence[int]
+    targets: np.ndarray
+    validate: Callable[[], np.ndarray]
+    validation_gold: np.ndarray
+    on_best: Callable[[np.ndarray, list[dict[str, Any]]], None] | None = None
+    workers: int = 0
+
+
+def fit(stage: Stage, recipe: Recipe, seed: int, state_file: Path) -> list[dict[str, Any]]:
+    """Train the stage's model, leave it with its best epoch's weights, and return a record of each epoch.
+
+    It goes on from `state_file`. Every epoch has its own seed, so a resumed run ends as an unbroken one does.
+    """
+    state = on_main(lambda: State.load(state_file))
+    if not state.finished:
+        _train(stage, recipe, seed, state, state_file)
+    stage.model.load_state_dict(state.best, strict=False)
+    stage.model.requires_grad_(False).eval()
+    return state.history
+
+
+def _train(stage: Stage, recipe: Recipe, seed: int, state: State, state_file: Path) -> None:
+    accelerator, model = Accelerator(), stage.model
+    freeze_lower_layers(model, recipe.frozen_share)
+    if recipe.start_at_priors:
+        start_at_priors(model, stage.targets)
+    optimiser = build_optimiser(model.to(accelerator.device), recipe)
+    if state.history:
+        log.info("%s: resuming after epoch %d", stage.name, len(state.history))
+        model.load_state_dict(state.latest, strict=False)
+        restore_optimiser(optimiser, state.optimiser)
+    wrapped, optimiser = accelerator.prepare(model, optimiser)
+    epochs = recipe.epochs_for(len(stage.targets))
+    while not state.finished:
+        epoch = len(state.history)
+        record = _run_epoch(stage, recipe, accelerator, wrapped, optimiser, seed, epoch, epochs)
+        for buffer in model.buffers():  # Each process has its own BatchNorm statistics.
+            broadcast(buffer)
+        model.eval()
+        scores = stage.validate()
+        state.history.append(record | _validation_figures(stage, scores))
+        _log_epoch(stage.name, state.history[-1], epochs)
+        best = best_epoch(state.history, recipe)
+        state.finished = epoch + 1 >= epochs or epoch - best >= recipe.patience
+        if best == epoch:
+            state.best = changing_weights(model)
+            if stage.on_best:
+                stage.on_best(scores, state.history)
+        state.latest = {} if state.finished else changing_weights(model)
+        state.optimiser = {} if state.finished else optimiser_tensors(optimiser)
+        on_main(lambda: state.save(state_file))
+        state.latest, state.optimiser = {}, {}
+    accelerator.unwrap_model(wrapped, keep_fp32_wrapper=False)
+    accelerator.free_memory()
+
+
+def _run_epoch(
+    stage: Stage,
+    recipe: Recipe,
+    accelerator: Accelerator,
+    model: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    seed: int,
+    epoch: int,
+    epochs: int,
+) -> dict[str, Any]:
+    device, rank, processes = accelerator.device, accelerator.process_index, accelerator.num_processes
+    rng = np.random.default_rng([seed, epoch])
+    batches = shuffled_batches(stage.lengths, recipe.batch_size, rng)
+    shares, weights = zip(*(share_of(batch, rank, processes) for batch in batches), strict=True)
+    loader: DataLoader = DataLoader(
+        _Batches(stage, shares), batch_size=None, num_workers=stage.workers, pin_memory=device.type == "cuda"
+    )
+    torch.manual_seed(int(rng.integers(2**62)) + rank)
+    label_weights = _label_weights(stage.tasks, recipe).to(device)
+    total, started = torch.zeros((), device=device), time.perf_counter()
+    model.train()
+    with progress(f"{stage.name}, epoch {epoch + 1}", len(stage.targets)) as bar:
+        for step, (inputs, targets) in enumerate(loader):
+            set_learning_rate(optimiser, recipe, epoch * len(batches) + step, epochs * len(batches))
+            with fast_math(device):
+                logits = model(**{name: value.to(device, non_blocking=True) for name, value in inputs.items()}).logits
+            targets = targets.to(device, non_blocking=True)
+            loss = binary_cross_entropy_with_logits(logits.float(), targets, label_weights) * weights[step]
+            accelerator.backward(loss)
+            if recipe.max_grad_norm:
+                accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm)
+            optimiser.step()
+            optimiser.zero_grad()
+            total += loss.detach()
+            bar.update(len(batches[step]))
+            if (step + 1) % STEPS_PER_CHECK == 0 or step + 1 == len(batches):
+                mean_loss = accelerator.reduce(total, "mean").item() / (step + 1)
+                _require_finite(stage.name, mean_loss)
+                bar.set_postfix(loss=f"{mean_loss:.4f}", refresh=False)
+    speed = len(stage.targets) / (time.perf_counter() - started)
+    return {"epoch": epoch + 1, "train_loss": mean_loss, "memes_per_second": speed}
+
+
+class _Batches(torch.utils.data.Dataset):
+    def __init__(self, stage: Stage, batches: Sequence[list[int]]) -> None:
+        self.inputs, self.targets, self.batches = stage.inputs, torch.from_numpy(stage.targets), batches
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, step: int) -> tuple[dict[str, Tensor], Tensor]:
+        return self.inputs(self.batches[step]), self.targets[self.batches[step]]
+
+
+def _label_weights(tasks: Sequence[Task], recipe: Recipe) -> Tensor:
+    weights = torch.tensor(
+        [recipe.multi_label_weight if task.labels[1:] else 1.0 for task in tasks for _ in task.labels]
+    )
+    return weights / weights.mean()
+
+
+def _validation_figures(stage: Stage, scores: np.ndarray) -> dict[str, Any]:
+    _require_finite(stage.name, float(scores.sum()))
+    figures = score_tasks(stage.tasks, scores, stage.validation_gold).values()
+    defined = [task["macro_roc_auc"] for task in figures if task["macro_roc_auc"] is not None]
+    return {
+        "loss": binary_cross_entropy(torch.from_numpy(scores), torch.from_numpy(stage.validation_gold)).item(),
+        "macro_roc_auc": float(np.mean(defined)) if defined else None,
+    }
+
+
+def best_epoch(history: Sequence[dict[str, Any]], recipe: Recipe) -> int:
+    """The index of the best epoch. The loss decides ties, and decides alone where ROC AUC is undefined."""
+    by_auc = recipe.select_by == "macro_roc_auc"
+    ranks = [((epoch["macro_roc_auc"] or 0) * by_auc, -epoch["loss"]) for epoch in history]
+    return ranks.index(max(ranks))
+
+
+def _require_finite(name: str, value: float) -> None:
+    if not math.isfinite(value):
+        raise UserError(f"Training {name} diverged: its loss is no longer a number. Try a lower --learning-rate.")
+
+
+def _log_epoch(name: str, record: dict[str, Any], epochs: int) -> None:
+    auc = "undefined" if record["macro_roc_auc"] is None else f"{record['macro_roc_auc']:.3f}"
+    log.info(
+        f"{name}, epoch {record['epoch']}/{epochs}: loss {record['train_loss']:.4f}; validation loss "
+        f"{record['loss']:.4f}, macro ROC AUC {auc}; {record['memes_per_second']:.1f} memes/s"
+    )

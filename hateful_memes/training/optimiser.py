@@ -1,0 +1,52 @@
+"""Setting a model up for a recipe: what trains, how fast, and where its head starts."""
+
+import numpy as np
+import torch
+from torch import nn
+from transformers import PreTrainedModel
+
+from hateful_memes.training.settings import Recipe
+
+
+def _encoders(model: nn.Module) -> list[nn.Module]:
+    """The pretrained models inside `model`: those that hold no other."""
+    candidates = [module for module in model.modules() if isinstance(module, PreTrainedModel)]
+    return [each for each in candidates if sum(isinstance(inner, PreTrainedModel) for inner in each.modules()) == 1]
+
+
+def freeze_lower_layers(model: nn.Module, share: float) -> None:
+    for encoder in _encoders(model):
+        parameters = list(encoder.parameters())
+        for parameter in parameters[: round(share * len(parameters))]:
+            parameter.requires_grad_(False)
+
+
+def start_at_priors(model: nn.Module, gold: np.ndarray) -> None:
+    """Start the last layer at each label's prevalence, so that the first steps need not learn how rare it is."""
+    last = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
+    if last.bias is not None and last.out_features == gold.shape[1]:
+        with torch.no_grad():
+            last.bias.copy_(torch.logit(torch.from_numpy((gold.sum(0) + 0.5) / (len(gold) + 1))))
+
+
+def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    """Fused AdamW. Each group's `speed` multiplies the learning rate; biases and norms have no weight decay."""
+    pretrained = {parameter for encoder in _encoders(model) for parameter in encoder.parameters()}
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            speed = 1.0 if parameter in pretrained else recipe.head_speed
+            groups.setdefault((speed, recipe.weight_decay * (parameter.ndim > 1)), []).append(parameter)
+    return torch.optim.AdamW(
+        [{"params": params, "speed": speed, "weight_decay": decay} for (speed, decay), params in groups.items()],
+        fused=True,
+    )
+
+
+def set_learning_rate(optimiser: torch.optim.Optimizer, recipe: Recipe, step: int, steps: int) -> None:
+    rate = recipe.learning_rate
+    if recipe.warmup is not None:
+        warm = max(1, round(recipe.warmup * steps))
+        rate *= min((step + 1) / warm, (steps - step) / max(1, steps - warm))
+    for group in optimiser.param_groups:
+        group["lr"] = rate * group["speed"]

@@ -1,0 +1,82 @@
+"""Loading the pretrained encoders that a run starts from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from PIL import Image
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer, PreTrainedModel
+
+from hateful_memes.checkpoints import first_line, quiet_transformers
+from hateful_memes.models.config import config_fields
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.labels import Task
+
+LONGEST_WINDOW = 512
+
+
+def load(auto_class: Any, name: str, expected: str, **options: Any) -> Any:
+    """`from_pretrained`, with no remote code, and with a plain message if `name` is not the `expected` kind."""
+    try:
+        with quiet_transformers():
+            return auto_class.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError) as error:
+        raise UserError(f"Expected {expected}, but cannot load {name} as one ({first_line(error)}).") from error
+
+
+def load_weights(auto_class: Any, name: str, expected: str, **options: Any) -> PreTrainedModel:
+    return load(auto_class, name, expected, dtype=torch.float32, use_safetensors=True, **options)
+
+
+def text_encoder(name: str) -> PreTrainedModel:
+    return load_weights(AutoModel, name, "a Transformers text encoder")
+
+
+def text_classifier(name: str, system: str, tasks: Sequence[Task]) -> PreTrainedModel:
+    config = load(AutoConfig, name, "a Transformers text encoder")
+    config.update(config_fields(system, tasks))
+    return load_weights(
+        AutoModelForSequenceClassification,
+        name,
+        "a Transformers text encoder",
+        config=config,
+        ignore_mismatched_sizes=True,  # It may have a head for other labels.
+    )
+
+
+def text_settings(name: str) -> dict[str, Any]:
+    """A processor's `tokenizer` and `max_length` for a text encoder."""
+    tokenizer = load(AutoTokenizer, name, "a Transformers text encoder")
+    positions = getattr(load(AutoConfig, name, "a Transformers text encoder"), "max_position_embeddings", None)
+    if tokenizer.pad_token_id is None:
+        raise UserError(f"Expected a text encoder such as BERT, but the tokenizer of {name} cannot pad.")
+    limits = [LONGEST_WINDOW, tokenizer.model_max_length, positions or LONGEST_WINDOW]
+    return {"tokenizer": tokenizer, "max_length": min(limits)}
+
+
+def image_encoder(name: str) -> PreTrainedModel:
+    _timm_config(name)
+    return load_weights(AutoModel, name, "a timm model")
+
+
+def image_settings(name: str, size: int | None) -> dict[str, Any]:
+    """A processor's image arguments for a timm model."""
+    stated = _timm_config(name).pretrained_cfg
+    if size and stated.get("fixed_input_size") and [size, size] != list(stated["input_size"][1:]):
+        raise UserError(f"{name} reads only {stated['input_size'][1]} pixels, not {size}. Leave out --image-size.")
+    return {
+        "image_size": [size, size] if size else stated["input_size"][1:],
+        "image_mean": stated["mean"],
+        "image_std": stated["std"],
+        "resample": Image.Resampling[stated["interpolation"].upper()],
+    }
+
+
+def _timm_config(name: str) -> Any:
+    config = load(AutoConfig, name, "a timm model")
+    if config.model_type != "timm_wrapper":
+        raise UserError(
+            f"Expected a timm model, such as timm/densenet121.tv_in1k, but {name} is a {config.model_type} model. "
+            "CLIP-like encoders are for Fusion: give --system fusion, or --fusion-model in a benchmark."
+        )
+    return config

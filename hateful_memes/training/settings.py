@@ -1,0 +1,120 @@
+"""What a user chooses for a run, and the two recipes."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hateful_memes.models.errors import UserError
+
+# Each system, and whether it needs the pictures. CaptionBERT needs them only to write captions that are missing.
+SYSTEMS = {
+    "txtbert": False,
+    "captionbert": False,
+    "mnn-base": True,
+    "mnn-bert": True,
+    "imgbert": True,
+    "txtrac": False,
+    "txtimgrac": True,
+    "ensemble": True,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How the loop trains. The defaults here are the paper's: plain Adam, and early stopping on validation loss."""
+
+    epochs: int = 30
+    learning_rate: float = 2e-5
+    image_learning_rate: float = 2e-5
+    batch_size: int = 32
+    patience: int = 3
+    select_by: str = "loss"
+    min_steps: int = 0  # Small data sets get more epochs, up to three times as many, to reach this.
+    warmup: float | None = None  # The share of the steps that warm up; the rest decay to zero. None is constant.
+    weight_decay: float = 0.0
+    max_grad_norm: float | None = None
+    head_speed: float = 1.0  # The head's learning rate over the encoder's.
+    frozen_share: float = 0.0  # The share of the encoder's tensors, from the input up, that do not train.
+    start_at_priors: bool = False
+    vote_share: float = 0.0  # How much of a target comes from the annotators' votes, where the data has them.
+    multi_label_weight: float = 1.0  # The loss weight of a label in a multi-label task; a binary task's is 1.
+
+    def epochs_for(self, memes: int) -> int:
+        wanted = math.ceil(self.min_steps / math.ceil(memes / self.batch_size))
+        return min(max(self.epochs, wanted), 3 * self.epochs)
+
+
+RECIPES = {
+    "default": Recipe(
+        epochs=3,
+        learning_rate=6e-5,
+        image_learning_rate=2e-4,
+        select_by="macro_roc_auc",
+        min_steps=200,
+        warmup=0.1,
+        weight_decay=0.01,
+        max_grad_norm=1.0,
+        head_speed=10,
+        frozen_share=0.35,
+        start_at_priors=True,
+    ),
+    "paper": Recipe(),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `train` and `benchmark`. `epochs`, `learning_rate` and `batch_size` override the recipe's."""
+
+    recipe: str = "default"
+    text_model: str = "google-bert/bert-base-uncased"
+    image_model: str = "timm/densenet121.tv_in1k"
+    fusion_model: str = "google/siglip2-base-patch16-224"
+    image_size: int | None = None
+    captioner: str | None = None
+    word_vectors: str = "https://dl.fbaipublicfiles.com/fasttext/vectors-crawl/cc.en.300.vec.gz"
+    epochs: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    max_fpr: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.recipe not in RECIPES:
+            raise UserError(f"Expected the recipe to be one of {', '.join(RECIPES)}, but found {self.recipe!r}.")
+        for name in ("epochs", "learning_rate", "batch_size", "image_size"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise UserError(f"Expected --{name.replace('_', '-')} to be above 0, but found {value}.")
+        if not 0 <= self.seed < 2**32:
+            raise UserError(f"Expected a seed from 0 to {2**32 - 1}, but found {self.seed}.")
+
+    @classmethod
+    def from_options(cls, systems: list[str], options: dict[str, Any]) -> "Settings":
+        """None means the default. Where Fusion is the only system, `image_model` names its encoder."""
+        given = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
+        given = {name: value for name, value in given.items() if value is not None}
+        if unknown := [system for system in systems if system not in SYSTEMS]:
+            raise UserError(f"Expected the system to be one of {', '.join(SYSTEMS)}, but found {unknown[0]!r}.")
+        if systems == ["fusion"] and "image_model" in given:
+            given.setdefault("fusion_model", given.pop("image_model"))
+        return cls(**given)
+
+    @property
+    def loop(self) -> Recipe:
+        recipe = RECIPES[self.recipe]
+        if self.epochs:
+            recipe = replace(recipe, epochs=self.epochs, min_steps=0)
+        if self.learning_rate:
+            recipe = replace(recipe, learning_rate=self.learning_rate, image_learning_rate=self.learning_rate)
+        return replace(recipe, batch_size=self.batch_size or recipe.batch_size)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def public_name(model: str) -> str:
+    """A Hub id as it is; of a local path or a URL, which may be private, only the last part."""
+    if "://" in model:
+        return model.partition("?")[0].rpartition("/")[2]
+    return Path(model).resolve().name if Path(model).exists() else model

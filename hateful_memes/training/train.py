@@ -1,0 +1,79 @@
+"""Train one system, from data to a complete checkpoint."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+
+from hateful_memes.checkpoints import read_config, save_checkpoint
+from hateful_memes.data.columns import has_images
+from hateful_memes.evaluation.thresholds import check_max_fpr
+from hateful_memes.processes import enter_on_main, on_main
+from hateful_memes.training.folder import claimed, mark_finished, stages_folder
+from hateful_memes.training.plan import Plan
+from hateful_memes.training.record import recorded
+from hateful_memes.training.settings import Settings
+from hateful_memes.training.systems import BUILDERS
+from hateful_memes.training.workshop import Trained, Workshop
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    memes: Mapping[str, Dataset] | Dataset,
+    system: str | None = None,
+    *,
+    output_dir: str | os.PathLike[str],
+    task: str | Sequence[str] | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train a system, and whatever it depends on, into `output_dir`. Return the record of the run.
+
+    `memes` is what `load_memes` gives. The `options` are the fields of `Settings`, such as `recipe`, `text_model`,
+    `epochs` and `seed`. Called again on an unfinished folder, it resumes.
+
+        >>> run = train(load_memes("woah", split="paper"), "txtbert", output_dir="runs/txtbert")
+        >>> run["held_out"]["dev"]["scores"]["hate"]["macro_roc_auc"]
+    """
+    plan, folder = Plan.of(memes, task), Path(output_dir)
+    system = system or ("imgbert" if has_images(plan.train.dataset) else "txtbert")
+    settings = Settings.from_options([system], options)
+    plan.log_labels()
+    plan.check([system])
+    if settings.max_fpr is not None:
+        check_max_fpr(plan.tasks, plan.validation.gold, settings.max_fpr)
+    identity = {
+        "system": system,
+        "tasks": [task.name for task in plan.tasks],
+        **settings.to_json(),
+        "data": plan.digest(images=plan.needs_images(system)),
+    }
+
+    def save_best(trained: Trained, validation: np.ndarray) -> None:
+        if trained.model.config.system == system:
+            on_main(lambda: save_checkpoint(recorded(trained, plan, settings, validation), folder))
+
+    with ExitStack() as stack:
+        if enter_on_main(stack, lambda: claimed(folder, identity, overwrite)):
+            log.info("%s already holds this run. Pass --overwrite to train it again.", folder)
+        else:
+            trained = BUILDERS[system](
+                Workshop(plan.train, plan.validation, settings, stages_folder(folder), save_best)
+            )
+            finish(trained, plan, settings, folder)
+            on_main(lambda: mark_finished(folder))
+        return on_main(lambda: read_config(folder)["run"])
+
+
+def finish(trained: Trained, plan: Plan, settings: Settings, folder: Path) -> dict[str, np.ndarray]:
+    """Score a trained system and save it with its record. Return its scores on each held-out split."""
+    validation = trained.scores(plan.validation)
+    held_out = {name: trained.scores(split) for name, split in plan.held_out.items()}
+    on_main(lambda: save_checkpoint(recorded(trained, plan, settings, validation, held_out), folder))
+    return held_out

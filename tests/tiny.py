@@ -1,0 +1,58 @@
+"""Tiny untrained encoders and data, built locally, so that no test downloads anything."""
+
+import json
+import re
+
+import timm
+import torch
+from transformers import BertConfig, BertModel, BertTokenizer, TimmWrapperConfig, TimmWrapperModel
+
+from tests.tiny_captioner import save_tiny_captioner
+
+WINDOW = 96
+
+
+def words_of(folder):
+    rows = [json.loads(line) for table in sorted(folder.glob("*.jsonl")) for line in table.read_text().splitlines()]
+    return sorted({word for row in rows for word in re.findall(r"\w+", row["text"])})
+
+
+def save_text_encoder(folder, words):
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[", "]", "sep", "cafe", *words]
+    BertTokenizer(vocab={word: index for index, word in enumerate(vocabulary)}).save_pretrained(folder)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    config = BertConfig(vocab_size=len(vocabulary), max_position_embeddings=WINDOW, initializer_range=0.3, **sizes)
+    BertModel(config).save_pretrained(folder)
+    return str(folder)
+
+
+def save_image_encoder(folder):
+    stated = timm.get_pretrained_cfg("densenet121").to_dict(remove_source=True) | {"input_size": [3, 32, 32]}
+    arguments = {"growth_rate": 4, "block_config": [1, 1, 1, 1]}
+    config = TimmWrapperConfig(architecture="densenet121", model_args=arguments, pretrained_cfg=stated)
+    model = TimmWrapperModel(config)
+    model.timm_model.load_state_dict(timm.create_model("densenet121", num_classes=0, **arguments).state_dict())
+    model.save_pretrained(folder)
+    return str(folder)
+
+
+def save_word_vectors(path, words):
+    lines = [f"{word} {' '.join(f'{value:.3f}' for value in torch.randn(8))}" for word in words]
+    path.write_text("\n".join([f"{len(words)} 8", *lines]) + "\n")
+    return str(path)
+
+
+def save_encoders(folder, words):
+    """The options of `train` that make every system tiny."""
+    torch.manual_seed(0)
+    return {
+        "text_model": save_text_encoder(folder / "tiny-bert", words),
+        "image_model": save_image_encoder(folder / "tiny-densenet"),
+        "word_vectors": save_word_vectors(folder / "tiny.vec", words),
+        "captioner": str(save_tiny_captioner(folder / "tiny-captioner")),
+    }
+
+
+def as_arguments(options):
+    """Options of `train` as they are written on the command line."""
+    return [str(part) for name, value in options.items() for part in (f"--{name.replace('_', '-')}", value)]
