@@ -9,6 +9,9 @@ METRIC_PATH = str(Path(__file__).parent / "evaluation" / "task_auc")
 # Each name loads on first use, so that importing the package does not import torch.
 _HOMES = {
     "UserError": "models.errors",
+    "add_to_memory": "training.memory_edits",
+    "list_memory": "training.memory_edits",
+    "remove_from_memory": "training.memory_edits",
     "benchmark": "training.benchmark",
     "ensemble": "training.combine",
     "pipeline": "inference.loading",

@@ -5,7 +5,17 @@ import re
 
 import timm
 import torch
-from transformers import BertConfig, BertModel, BertTokenizer, TimmWrapperConfig, TimmWrapperModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoTokenizer,
+    BertConfig,
+    BertModel,
+    BertTokenizer,
+    SiglipImageProcessor,
+    TimmWrapperConfig,
+    TimmWrapperModel,
+)
 
 from tests.tiny_captioner import save_tiny_captioner
 
@@ -36,6 +46,18 @@ def save_image_encoder(folder):
     return str(folder)
 
 
+def save_clip(folder, text_model, model_type="siglip"):
+    """A CLIP-like model with the tokenizer of `text_model`."""
+    tokenizer = AutoTokenizer.from_pretrained(text_model)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    ends = {"bos_token_id": tokenizer.cls_token_id, "eos_token_id": tokenizer.sep_token_id, "pad_token_id": 0}
+    text = {"vocab_size": len(tokenizer), "max_position_embeddings": 24, **ends, **sizes}
+    config = AutoConfig.for_model(model_type, text_config=text, vision_config={"image_size": 32, "patch_size": 8, **sizes})
+    for part in (AutoModel.from_config(config), tokenizer, SiglipImageProcessor(size={"height": 32, "width": 32})):
+        part.save_pretrained(folder)
+    return str(folder)
+
+
 def save_word_vectors(path, words):
     lines = [f"{word} {' '.join(f'{value:.3f}' for value in torch.randn(8))}" for word in words]
     path.write_text("\n".join([f"{len(words)} 8", *lines]) + "\n")
@@ -50,6 +72,8 @@ def save_encoders(folder, words):
         "image_model": save_image_encoder(folder / "tiny-densenet"),
         "word_vectors": save_word_vectors(folder / "tiny.vec", words),
         "captioner": str(save_tiny_captioner(folder / "tiny-captioner")),
+        "fusion_model": save_clip(folder / "tiny-siglip", folder / "tiny-bert"),
+        "sentence_model": str(folder / "tiny-bert"),
     }
 
 

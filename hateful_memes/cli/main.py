@@ -19,6 +19,7 @@ COMMANDS: tuple[str, ...] = (
     "ensemble",
     "benchmark",
     "data",
+    "memory",
 )
 
 

@@ -19,6 +19,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--text-model", metavar="ID", help=f"a Transformers encoder (default: {Settings.text_model})")
     add("--image-model", metavar="ID", help=f"a timm model (default: {Settings.image_model}), or Fusion's encoder")
     add("--fusion-model", metavar="ID", help=f"Fusion's CLIP-like encoder (default: {Settings.fusion_model})")
+    add("--sentence-model", metavar="ID", help=f"Fusion's sentence encoder (default: {Settings.sentence_model})")
     add("--image-size", type=int, metavar="N", help="the side in pixels for the timm model (default: its own)")
     add("--captioner", metavar="ID", help="an image-text-to-text model that writes the captions that are missing")
     add("--word-vectors", metavar="PATH", help="a .vec or .vec.gz file or URL for mnn-base (default: fastText's)")

@@ -51,6 +51,7 @@ class MemeModel(PreTrainedModel):
         pixel_values: Tensor | None = None,
         image_embeds: Tensor | None = None,
         labels: Tensor | None = None,
+        sentence_ids: Tensor | None = None,
         **more: Tensor,
     ) -> MemeOutput:
         """Score what the processor returns. `image_embeds`, from `embed_images`, may stand in for `pixel_values`."""
@@ -63,6 +64,8 @@ class MemeModel(PreTrainedModel):
         tokens = {"input_ids": input_ids, "attention_mask": attention_mask, **more}
         if token_type_ids is not None:
             tokens["token_type_ids"] = token_type_ids
+        if sentence_ids is not None:  # Fusion's. It is a named argument because `Trainer` drops any other column.
+            tokens["sentence_ids"] = sentence_ids
         output = self.classify(tokens, image_embeds)
         loss = None if labels is None else binary_cross_entropy_with_logits(output["logits"].float(), labels.float())
         return MemeOutput(loss=loss, **output)

@@ -5,6 +5,7 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
 from .base import MemeModel, MemeOutput, as_logits
@@ -63,6 +64,10 @@ class MnnModel(MemeModel):
         return MemeOutput(
             logits=as_logits(on_one.where(~labels.bool().all(1), 1.0)), neighbours=rows, similarities=cosines
         )
+
+    def memory_keys(self, tokens: Tokens, image_embeds: Tensor) -> dict[str, Tensor]:
+        """The memory's columns, but for `labels`, for a batch of views."""
+        return {"text": normalize(self.text_encoder(tokens).float()), "image": normalize(image_embeds.float())}
 
     def _nearest(self, column: str, queries: Tensor) -> tuple[Tensor, Tensor]:
         cosine, row = self.memory.search(column, queries)

@@ -9,14 +9,18 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+from transformers import AutoTokenizer, BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
 
+from .base import HUB_OPTIONS
 from .errors import UserError
 from .images import read_frames
 from .meme import ImageSource, plain_text
 from .remote import code_reference, copy_code
+from .towers import NO_SENTENCE_TOKEN
 
 Window = dict[str, list[int]]  # The unpadded tokens of as much text as the encoder reads at once.
+
+SENTENCE_FOLDER = "sentence_tokenizer"
 
 
 class MemeProcessor(ProcessorMixin):
@@ -29,9 +33,12 @@ class MemeProcessor(ProcessorMixin):
         reads_caption: Put the caption after the text, as the second of a pair.
         captioner: The model that the pipeline writes missing captions with.
         image_size: `[height, width]` to resize pictures to, whole. `None` for a model that reads no picture.
+        sentence_length: For Fusion, the most tokens of `sentence_tokenizer` that each window gets as `sentence_ids`.
 
     >>> model(**processor(images=["meme.png"], text=["its words"], return_tensors="pt")).logits  # [batch, labels]
     """
+
+    sentence_tokenizer: Any = None  # Not an argument, since Transformers would then require one of every checkpoint.
 
     def __init__(
         self,
@@ -45,12 +52,14 @@ class MemeProcessor(ProcessorMixin):
         image_mean: Sequence[float] = (0.5, 0.5, 0.5),
         image_std: Sequence[float] = (0.5, 0.5, 0.5),
         resample: int = Image.Resampling.BICUBIC,
+        sentence_length: int | None = None,
     ) -> None:
         super().__init__(tokenizer)
         self.max_length, self.pad_to_window, self.lowercase = max_length, pad_to_window, lowercase
         self.reads_caption, self.captioner = reads_caption, captioner
         self.image_size = list(image_size) if image_size else None
         self.image_mean, self.image_std, self.resample = list(image_mean), list(image_std), int(resample)
+        self.sentence_length = sentence_length
         self.auto_map = {"AutoProcessor": code_reference(type(self))}
 
     def __call__(
@@ -99,15 +108,20 @@ class MemeProcessor(ProcessorMixin):
             split_special_tokens=True,  # "[SEP]" in a meme is text.
         )
         count = len(encoded.pop("overflow_to_sample_mapping"))
+        if self.sentence_length:
+            options = {"truncation": True, "max_length": self.sentence_length, "split_special_tokens": True}
+            encoded["sentence_ids"] = self.sentence_tokenizer(texts[:1], **options).input_ids * count
         return [{name: values[index] for name, values in encoded.items()} for index in range(count)]
 
     def pad(self, windows: Sequence[Window], to_window: bool = False) -> dict[str, Tensor]:
         """Windows to `[batch, length]` tensors."""
         whole = to_window or self.pad_to_window
-        length = self.max_length if whole else max(len(window["input_ids"]) for window in windows)
-        padded = {}
+        padded, fillers = {}, {"input_ids": self.tokenizer.pad_token_id, "sentence_ids": NO_SENTENCE_TOKEN}
         for name in windows[0]:
-            rows = np.full((len(windows), length), self.tokenizer.pad_token_id if name == "input_ids" else 0, np.int64)
+            length = self.max_length if whole else max(len(window[name]) for window in windows)
+            if name == "sentence_ids":
+                length = self.sentence_length if to_window else max(len(window[name]) for window in windows)
+            rows = np.full((len(windows), length), fillers.get(name, 0), np.int64)
             for row, window in zip(rows, windows, strict=True):
                 row[: len(window[name])] = window[name]
             padded[name] = torch.from_numpy(rows)
@@ -130,7 +144,21 @@ class MemeProcessor(ProcessorMixin):
 
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> Any:
         copy_code(Path(save_directory))
+        if self.sentence_length:
+            self.sentence_tokenizer.save_pretrained(Path(save_directory, SENTENCE_FOLDER))
         return super().save_pretrained(save_directory, **kwargs)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike, **kwargs: Any) -> Any:
+        loaded = super().from_pretrained(pretrained_model_name_or_path, **kwargs)
+        processor = loaded[0] if isinstance(loaded, tuple) else loaded
+        if processor.sentence_length:
+            options = {option: kwargs[option] for option in HUB_OPTIONS if option in kwargs}
+            options["subfolder"] = Path(options.get("subfolder") or "", SENTENCE_FOLDER).as_posix()
+            processor.sentence_tokenizer = AutoTokenizer.from_pretrained(
+                pretrained_model_name_or_path, trust_remote_code=False, **options
+            )
+        return loaded
 
     def _checked_caption(self, caption: str | None) -> str:
         if caption is None:

@@ -7,12 +7,13 @@ from transformers import AutoModelForSequenceClassification, PreTrainedModel
 from .base import MemeModel
 from .encoders import build_stock
 from .ensemble import EnsembleModel
+from .fusion import FusionModel
 from .imgbert import ImgBertModel
 from .mnn import MnnModel
 from .rac import RacModel
 
 MODEL_CLASSES: dict[str, type[MemeModel]] = {
-    model.config_class.model_type: model for model in (ImgBertModel, MnnModel, RacModel, EnsembleModel)
+    model.config_class.model_type: model for model in (ImgBertModel, MnnModel, RacModel, EnsembleModel, FusionModel)
 }
 
 

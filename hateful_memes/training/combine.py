@@ -12,9 +12,10 @@ from hateful_memes.checkpoints import Checkpoint, load_checkpoint, save_checkpoi
 from hateful_memes.models.ensemble import EnsembleModel
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.training.added_memes import memes_to_keep
 from hateful_memes.training.folder import claimed
 
-_TEXT_SETTINGS = ("lowercase", "pad_to_window")
+_TEXT_SETTINGS = ("lowercase", "pad_to_window", "sentence_length")
 _IMAGE_SETTINGS = ("image_size", "image_mean", "image_std", "resample")
 
 
@@ -24,6 +25,7 @@ def ensemble(
     """Save an Ensemble of checkpoints. It averages the tasks that they share, and joins the others."""
     if len(models) < 2:
         raise UserError(f"Expected two or more models to join, but found {len(models)}.")
+    memes_to_keep(Path(output_dir), "ensemble", [])
     members = [load_checkpoint(model) for model in models]
     model, processor = combine([(member.model, member.processor) for member in members])
     runs = [getattr(member.model.config, "run", None) or {} for member in members]
@@ -62,12 +64,15 @@ def combine(members: Sequence[tuple[PreTrainedModel, MemeProcessor]]) -> tuple[E
     }
     text_only = [index for index, each in enumerate(processors) if captioned and not each.reads_caption]
     tokenizer = processors[0].tokenizer
-    return EnsembleModel.from_members(models, text_only, tokenizer.sep_token_id), MemeProcessor(tokenizer, **settings)
+    processor = MemeProcessor(tokenizer, **settings)
+    processor.sentence_tokenizer = processors[0].sentence_tokenizer
+    return EnsembleModel.from_members(models, text_only, tokenizer.sep_token_id), processor
 
 
 def _tokenization(processor: MemeProcessor) -> list[Any]:
-    rules = json.loads(processor.tokenizer.backend_tokenizer.to_str())
-    return [rules[part] for part in ("normalizer", "pre_tokenizer", "model", "post_processor")]
+    tokenizers = [each for each in (processor.tokenizer, processor.sentence_tokenizer) if each is not None]
+    rules = [json.loads(each.backend_tokenizer.to_str()) for each in tokenizers]
+    return [each[part] for each in rules for part in ("normalizer", "pre_tokenizer", "model", "post_processor")]
 
 
 def _pick(processor: MemeProcessor, names: Sequence[str]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ SYSTEMS = {
     "txtrac": False,
     "txtimgrac": True,
     "ensemble": True,
+    "fusion": True,
 }
 
 
@@ -71,6 +72,7 @@ class Settings:
     text_model: str = "google-bert/bert-base-uncased"
     image_model: str = "timm/densenet121.tv_in1k"
     fusion_model: str = "google/siglip2-base-patch16-224"
+    sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     image_size: int | None = None
     captioner: str | None = None
     word_vectors: str = "https://dl.fbaipublicfiles.com/fasttext/vectors-crawl/cc.en.300.vec.gz"
@@ -91,13 +93,14 @@ class Settings:
 
     @classmethod
     def from_options(cls, systems: list[str], options: dict[str, Any]) -> "Settings":
-        """None means the default. Where Fusion is the only system, `image_model` names its encoder."""
+        """None means the default. Where Fusion is the only system, `image_model` and `text_model` name its own."""
         given = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
         given = {name: value for name, value in given.items() if value is not None}
         if unknown := [system for system in systems if system not in SYSTEMS]:
             raise UserError(f"Expected the system to be one of {', '.join(SYSTEMS)}, but found {unknown[0]!r}.")
-        if systems == ["fusion"] and "image_model" in given:
-            given.setdefault("fusion_model", given.pop("image_model"))
+        for general, own in {"image_model": "fusion_model", "text_model": "sentence_model"}.items():
+            if systems == ["fusion"] and general in given:
+                given.setdefault(own, given.pop(general))
         return cls(**given)
 
     @property

@@ -15,6 +15,7 @@ from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.rac import NO_TOKEN, RacModel
 from hateful_memes.training import pretrained
 from hateful_memes.training.combine import combine
+from hateful_memes.training.fusion import fusion
 from hateful_memes.training.image_stage import fine_tuned_image_encoder
 from hateful_memes.training.memory_rows import fill_memory
 from hateful_memes.training.settings import Settings
@@ -129,4 +130,5 @@ BUILDERS: dict[str, Callable[[Workshop], Trained]] = {
     "txtrac": partial(rac, _untrained_text),
     "txtimgrac": partial(rac, _untrained_imgbert),
     "ensemble": ensemble,
+    "fusion": fusion,
 }

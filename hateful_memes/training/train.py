@@ -14,6 +14,7 @@ from hateful_memes.checkpoints import read_config, save_checkpoint
 from hateful_memes.data.columns import has_images
 from hateful_memes.evaluation.thresholds import check_max_fpr
 from hateful_memes.processes import enter_on_main, on_main
+from hateful_memes.training.added_memes import AddedMeme, as_memory, extended, memes_to_keep
 from hateful_memes.training.folder import claimed, mark_finished, stages_folder
 from hateful_memes.training.plan import Plan
 from hateful_memes.training.record import recorded
@@ -42,12 +43,12 @@ def train(
         >>> run["held_out"]["dev"]["scores"]["hate"]["macro_roc_auc"]
     """
     plan, folder = Plan.of(memes, task), Path(output_dir)
-    system = system or ("imgbert" if has_images(plan.train.dataset) else "txtbert")
+    system = system or ("fusion" if has_images(plan.train.dataset) else "txtbert")
     settings = Settings.from_options([system], options)
     plan.log_labels()
     plan.check([system])
     if settings.max_fpr is not None:
-        check_max_fpr(plan.tasks, plan.validation.gold, settings.max_fpr)
+        check_max_fpr(plan.tasks, (plan.train if system == "fusion" else plan.validation).gold, settings.max_fpr)
     identity = {
         "system": system,
         "tasks": [task.name for task in plan.tasks],
@@ -59,21 +60,27 @@ def train(
         if trained.model.config.system == system:
             on_main(lambda: save_checkpoint(recorded(trained, plan, settings, validation), folder))
 
+    on_main(lambda: memes_to_keep(folder, system, plan.tasks))  # Any refusal comes before the folder is touched.
     with ExitStack() as stack:
         if enter_on_main(stack, lambda: claimed(folder, identity, overwrite)):
             log.info("%s already holds this run. Pass --overwrite to train it again.", folder)
         else:
+            added = on_main(lambda: memes_to_keep(folder, system, plan.tasks))
             trained = BUILDERS[system](
                 Workshop(plan.train, plan.validation, settings, stages_folder(folder), save_best)
             )
-            finish(trained, plan, settings, folder)
+            finish(trained, plan, settings, folder, added)
             on_main(lambda: mark_finished(folder))
         return on_main(lambda: read_config(folder)["run"])
 
 
-def finish(trained: Trained, plan: Plan, settings: Settings, folder: Path) -> dict[str, np.ndarray]:
+def finish(
+    trained: Trained, plan: Plan, settings: Settings, folder: Path, added: Sequence[AddedMeme] = ()
+) -> dict[str, np.ndarray]:
     """Score a trained system and save it with its record. Return its scores on each held-out split."""
     validation = trained.scores(plan.validation)
     held_out = {name: trained.scores(split) for name, split in plan.held_out.items()}
+    if added:  # After the scoring, which they would flatter if they came from a held-out split.
+        trained.model.memory = extended(trained.model.memory, as_memory(trained.model, trained.processor, added))
     on_main(lambda: save_checkpoint(recorded(trained, plan, settings, validation, held_out), folder))
     return held_out

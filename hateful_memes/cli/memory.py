@@ -1,0 +1,74 @@
+"""Add labelled memes to the memory of a Fusion or MNN model, remove them, or list them."""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+
+from hateful_memes.cli.data_options import DATA_HELP, add_data_options, data_options
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, about: str) -> argparse.ArgumentParser:
+        command = actions.add_parser(name, help=about, description=about)
+        command.add_argument("model", metavar="MODEL", help="the folder of a Fusion or MNN checkpoint")
+        return command
+
+    add = action("add", "Add every labelled meme in DATA, and print their ids. They count at once, with no training.")
+    add.set_defaults(action=_add)
+    add.add_argument("data", metavar="DATA", help=DATA_HELP)
+    add.add_argument("--on", metavar="SPLIT", help="add this split alone")
+    add_data_options(add)
+
+    remove = action("remove", "Remove memes by their ids.")
+    remove.set_defaults(action=_remove)
+    remove.add_argument("ids", nargs="+", metavar="ID", help="an id that `memory add` or `memory list` printed")
+
+    show = action("list", "Print one JSON line for each added meme, newest first.")
+    show.set_defaults(action=_list)
+    show.add_argument("--all", action="store_true", help="list the training memes too")
+
+
+def run(args: argparse.Namespace) -> int:
+    args.action(args)
+    return 0
+
+
+def _add(args: argparse.Namespace) -> None:
+    from hateful_memes.data.load import load_memes
+    from hateful_memes.data.origin import Origin
+    from hateful_memes.data.tables import is_table
+    from hateful_memes.inference.held_out import choose_splits
+    from hateful_memes.training.memory_edits import add_to_memory, editable_checkpoint
+
+    record = editable_checkpoint(args.model)[1].get("run") or {}
+    if args.on or is_table(Path(args.data)):
+        (memes,) = choose_splits(args.data, record, args.on, data_options(args)).values()
+    else:
+        trained_with = Origin.from_json(record.get("data", {})).options
+        labelling = {name: trained_with[name] for name in ("label_columns", "empty_label")}
+        memes = load_memes(args.data, **labelling | data_options(args))
+    ids = add_to_memory(args.model, memes)
+    print(*ids, sep="\n")
+    log.info("Memes added to %s: %s", args.model, f"{len(set(ids)):,}")
+
+
+def _remove(args: argparse.Namespace) -> None:
+    from hateful_memes.training.memory_edits import remove_from_memory
+
+    remove_from_memory(args.model, args.ids)
+    log.info("Memes removed from %s: %s", args.model, f"{len(set(args.ids)):,}")
+
+
+def _list(args: argparse.Namespace) -> None:
+    from hateful_memes.training.memory_edits import list_memory
+
+    memes = list_memory(args.model, training=args.all)
+    for meme in memes:
+        print(json.dumps(meme))
+    if not memes:
+        log.info("No meme has been added to %s. --all lists the training memes too.", args.model)

@@ -1,0 +1,53 @@
+"""Fusion's head: a quadratic function of the encoders' vectors, calibrated together with the memory's vote."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear, normalize
+
+SHARES = (0.5, 0.25, 0.25)  # Of a cosine between memes: the image tower, the text tower and the sentence encoder.
+
+
+class FusionHead(nn.Module):
+    """Linear in the whole of a meme's joint vector, and quadratic in its first `rank` principal components.
+
+    The products are what lets words mean one thing on one picture and another on the next. All of it runs in fp32.
+    """
+
+    centre: Tensor
+    components: Tensor
+
+    def __init__(self, widths: Sequence[int], rank: int, labels: int) -> None:
+        super().__init__()
+        self.widths = list(widths)
+        self.register_buffer("centre", torch.zeros(sum(widths)))
+        self.register_buffer("components", torch.zeros(sum(widths), rank))
+        self.weight = nn.Parameter(torch.zeros(labels, sum(widths) + rank * (rank + 1) // 2))
+        self.alone = nn.Parameter(torch.zeros(2, labels))  # A bias, and the factor of the head's score.
+        self.with_vote = nn.Parameter(torch.zeros(3, labels))  # The same, and the factor of the vote.
+
+    def unit(self, vectors: Tensor) -> Tensor:
+        """`[batch, width]`, the encoders' vectors side by side, with each scaled to length 1."""
+        return torch.cat([normalize(part) for part in vectors.float().split(self.widths, dim=1)], dim=1)
+
+    def join(self, vectors: Tensor) -> Tensor:
+        """The encoders' vectors to one unit vector, `[batch, width]`, less what the training memes have in common."""
+        parts = (self.unit(vectors) - self.centre).split(self.widths, dim=1)
+        return torch.cat([share**0.5 * normalize(part, eps=1e-2) for share, part in zip(SHARES, parts, strict=True)], 1)
+
+    def terms(self, joint: Tensor) -> Tensor:
+        """`[batch, terms]`: the joint vector, then the product of every two of its components."""
+        reduced = joint @ self.components.float()
+        first, second = torch.triu_indices(reduced.shape[1], reduced.shape[1], device=joint.device)
+        return torch.cat([joint, reduced[:, first] * reduced[:, second] * torch.where(first == second, 1, 2**0.5)], 1)
+
+    def forward(self, joint: Tensor, vote: Tensor | None = None) -> Tensor:
+        """Calibrated `[batch, labels]` logits, with or without the memory's `[batch, labels]` vote."""
+        score = linear(self.terms(joint), self.weight.float())
+        return calibrated(self.alone, [score]) if vote is None else calibrated(self.with_vote, [score, vote])
+
+
+def calibrated(factors: Tensor, evidence: Sequence[Tensor]) -> Tensor:
+    """`factors` is `[1 + len(evidence), labels]`, a bias first. Each piece of evidence is `[batch, labels]`."""
+    return factors[0].float() + (factors[1:, None].float() * torch.stack(list(evidence))).sum(0)

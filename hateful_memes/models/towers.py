@@ -1,0 +1,65 @@
+"""Fusion's frozen encoders: the two towers of a CLIP-like model, and a sentence encoder."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from .encoders import Frozen, Tokens
+
+THUMBNAIL = 16  # Its side, in pixels.
+NO_SENTENCE_TOKEN = -1  # Pads `sentence_ids`, which come without a mask.
+
+
+def reads_padding(clip: PreTrainedConfig) -> bool:
+    """SigLIP was trained on whole, unmasked windows, and pools the last position, which is usually padding."""
+    return clip.model_type.startswith("siglip")
+
+
+class ImageTower(Frozen):
+    """`[batch, 3, height, width]` pixels to `[batch, width]`: the tower's vector, then a thumbnail to find copies."""
+
+    def __init__(self, clip: PreTrainedModel) -> None:
+        super().__init__(clip.vision_model)
+        self.projection = getattr(clip, "visual_projection", nn.Identity()).requires_grad_(False)
+        self.vector_width = getattr(self.projection, "out_features", None) or clip.config.vision_config.hidden_size
+        self.width = self.vector_width + 3 * THUMBNAIL**2
+
+    def forward(self, pixel_values: Tensor) -> Tensor:
+        vector = self.projection(self.encoder(pixel_values=pixel_values).pooler_output)
+        return torch.cat([vector.float(), adaptive_avg_pool2d(pixel_values.float(), THUMBNAIL).flatten(1)], dim=1)
+
+
+class TextTower(Frozen):
+    """One window of tokens to `[batch, width]`, in the space that the towers share."""
+
+    def __init__(self, clip: PreTrainedModel) -> None:
+        super().__init__(clip.text_model)
+        self.projection = getattr(clip, "text_projection", nn.Identity()).requires_grad_(False)
+        self.width = getattr(self.projection, "out_features", None) or clip.config.text_config.projection_size
+        self.reads_padding = reads_padding(clip.config)
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        mask = None if self.reads_padding else tokens["attention_mask"]
+        encoded = self.encoder(input_ids=tokens["input_ids"], attention_mask=mask)
+        return self.projection(encoded.get("pooler_output", encoded.last_hidden_state[:, 0]))
+
+
+class SentenceEncoder(Frozen):
+    """Tokens to the mean of their last hidden states, `[batch, width]`."""
+
+    def __init__(self, encoder: PreTrainedModel) -> None:
+        super().__init__(encoder)
+        self.width = encoder.config.hidden_size
+        if hasattr(encoder, "pooler"):
+            encoder.pooler = None
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        mask = tokens["attention_mask"]
+        states = self.encoder(input_ids=tokens["input_ids"], attention_mask=mask).last_hidden_state
+        return (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def sentence_tokens(sentence_ids: Tensor) -> Tokens:
+    """The processor's `[batch, length]` `sentence_ids` as the sentence encoder reads them."""
+    return {"input_ids": sentence_ids.clamp(min=0), "attention_mask": (sentence_ids != NO_SENTENCE_TOKEN).long()}

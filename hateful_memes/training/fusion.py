@@ -1,0 +1,107 @@
+"""Building Fusion: embed each meme once, fit the head, and remember the memes."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AutoConfig, AutoImageProcessor, AutoModel
+
+from hateful_memes.data.splits import groups_of
+from hateful_memes.evaluation.scores import calibration_error, score_tasks
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.fusion import FusionModel
+from hateful_memes.models.fusion_memory import outline
+from hateful_memes.models.labels import Task
+from hateful_memes.models.meme import Meme
+from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.models.towers import reads_padding
+from hateful_memes.processes import on_main
+from hateful_memes.training import pretrained
+from hateful_memes.training.features import embed_windows, encode
+from hateful_memes.training.fusion_fit import Views, fit_head, rank_for
+from hateful_memes.training.settings import Settings
+from hateful_memes.training.workshop import Trained, Workshop
+
+log = logging.getLogger(__name__)
+
+SENTENCE_LENGTH = 256
+CLIP_LIKE = f"a CLIP-like model, such as {Settings.fusion_model}"
+
+
+def fusion(workshop: Workshop) -> Trained:
+    settings, tasks, memes, gold = workshop.settings, workshop.tasks, workshop.train.memes, workshop.train.gold
+    if settings.epochs or settings.learning_rate or settings.batch_size:
+        log.info("Fusion is fitted in closed form, so --epochs, --learning-rate and --batch-size do not apply to it.")
+    model, processor = untrained_fusion(settings, tasks, len(memes))
+    views, thumbnails = embed_views(model, processor, memes)
+    fitted = on_main(lambda: fit_head(views, model.head.widths, tasks, gold, groups_of(memes)))
+    model.head, owners = fitted.head, views.owners.tolist()
+    model.memory.fill(
+        [memes[index].id for index in owners],
+        [memes[index].text for index in owners],
+        {"meme": model.head.join(views.vectors), "outline": outline(thumbnails), "labels": torch.tensor(gold[owners])},
+    )
+    details = {
+        "hyperparameters": {"rank": model.config.rank, "penalties": fitted.penalties},
+        "calibration": {
+            "memes": len(memes),
+            "prevalence": gold.mean(axis=0).tolist(),
+            "calibration_error": calibration_error(fitted.probabilities, gold),
+            "scores": score_tasks(tasks, fitted.probabilities, gold),
+            "scores_without_memory": score_tasks(tasks, fitted.probabilities_without_memory, gold),
+        },
+    }
+    base_models = [settings.fusion_model, settings.sentence_model]
+    return Trained(model, processor, base_models, held_back=(fitted.probabilities, gold), details=details)
+
+
+def untrained_fusion(settings: Settings, tasks: Sequence[Task], memes: int) -> tuple[FusionModel, MemeProcessor]:
+    """The pretrained encoders under an empty head, sized for that many training memes."""
+    name = settings.fusion_model
+    config = pretrained.load(AutoConfig, name, CLIP_LIKE)
+    if not hasattr(config, "text_config") or not hasattr(getattr(config, "vision_config", None), "image_size"):
+        raise _unsuitable(name, config)
+    clip = pretrained.load_weights(AutoModel, name, CLIP_LIKE)
+    if not hasattr(clip, "vision_model") or not hasattr(clip, "text_model") or not hasattr(clip, "get_text_features"):
+        raise _unsuitable(name, config)
+    images, sentences = (
+        pretrained.load(AutoImageProcessor, name, CLIP_LIKE),
+        pretrained.text_settings(settings.sentence_model),
+    )
+    text = pretrained.text_settings(name)
+    processor = MemeProcessor(
+        text["tokenizer"],
+        max_length=min(text["max_length"], config.text_config.max_position_embeddings),
+        pad_to_window=reads_padding(config),
+        lowercase=True,
+        image_size=[config.vision_config.image_size] * 2,
+        image_mean=images.image_mean,
+        image_std=images.image_std,
+        resample=images.resample,
+        sentence_length=min(sentences["max_length"], SENTENCE_LENGTH),
+    )
+    processor.sentence_tokenizer = sentences["tokenizer"]
+    sentence = pretrained.text_encoder(settings.sentence_model)
+    return FusionModel.from_encoders(tasks, clip, sentence, rank_for(memes)), processor
+
+
+def _unsuitable(name: str, config: Any) -> UserError:
+    return UserError(
+        f"Expected {CLIP_LIKE}, with a text tower and an image tower of fixed size, but {name} is a "
+        f"{config.model_type} model. Name another, or choose another --system."
+    )
+
+
+def embed_views(model: FusionModel, processor: MemeProcessor, memes: Sequence[Meme]) -> tuple[Views, Tensor]:
+    """The vectors and the thumbnail of every view. Each encoder has its own cache, so replacing one keeps the rest."""
+    encoded = encode(model, processor, memes)
+    views = [(index, window, frame) for index, meme in enumerate(encoded) for window, frame in meme.views()]
+    owners, windows, frames = zip(*views, strict=True)
+    for_tower = [{name: window[name] for name in ("input_ids", "attention_mask")} for window in windows]
+    texts = embed_windows(model.text_encoder, processor, for_tower)
+    for_sentences = [{"input_ids": w["sentence_ids"], "attention_mask": [1] * len(w["sentence_ids"])} for w in windows]
+    sentences = embed_windows(model.sentence_encoder, MemeProcessor(processor.sentence_tokenizer), for_sentences)
+    vectors, thumbnails = model.split(torch.stack(frames), texts, sentences)
+    return Views(vectors, torch.tensor(owners)), thumbnails
