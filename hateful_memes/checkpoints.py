@@ -20,6 +20,7 @@ from transformers.utils import logging as transformers_logging
 import hateful_memes.auto  # noqa: F401
 from hateful_memes.data.ids import canonical_id
 from hateful_memes.files import locked
+from hateful_memes.hub.cards import write_card
 from hateful_memes.models.base import require_all_weights
 from hateful_memes.models.config import check_format
 from hateful_memes.models.errors import UserError
@@ -65,6 +66,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
             attach_code(checkpoint.model, aside)
             checkpoint.model.save_pretrained(aside)
             checkpoint.processor.save_pretrained(aside)
+        write_card(aside)
         (aside / TRAINED_ON_FILE).write_text(json.dumps(sorted(checkpoint.trained_on)))
         (aside / ".contents").write_text("\n".join(file.name for file in aside.iterdir()))
         aside.rename(folder / _WRITTEN)
