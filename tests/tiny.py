@@ -52,7 +52,9 @@ def save_clip(folder, text_model, model_type="siglip"):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
     ends = {"bos_token_id": tokenizer.cls_token_id, "eos_token_id": tokenizer.sep_token_id, "pad_token_id": 0}
     text = {"vocab_size": len(tokenizer), "max_position_embeddings": 24, **ends, **sizes}
-    config = AutoConfig.for_model(model_type, text_config=text, vision_config={"image_size": 32, "patch_size": 8, **sizes})
+    config = AutoConfig.for_model(
+        model_type, text_config=text, vision_config={"image_size": 32, "patch_size": 8, **sizes}
+    )
     for part in (AutoModel.from_config(config), tokenizer, SiglipImageProcessor(size={"height": 32, "width": 32})):
         part.save_pretrained(folder)
     return str(folder)

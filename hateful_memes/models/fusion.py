@@ -25,7 +25,7 @@ class FusionConfig(MemeConfig):
 
     clip: dict | None = None
     sentence_encoder: dict | None = None
-    rank: int = 64
+    rank: int = 1
 
 
 class FusionModel(MemeModel):
@@ -45,22 +45,25 @@ class FusionModel(MemeModel):
         self.image_encoder = ImageTower(clip)
         self.text_encoder = TextTower(clip)
         self.sentence_encoder = SentenceEncoder(sentence or build_stock(self.config.sentence_encoder))
-        widths = [self.image_encoder.vector_width, self.text_encoder.width, self.sentence_encoder.width]
+        widths = [self.image_encoder.vector_width, self.text_encoder.width, *[self.sentence_encoder.width // 2] * 2]
         self.head = FusionHead(widths, config.rank, config.num_labels)
         self.memory = Memory()
         self.post_init()
 
     @classmethod
-    def from_encoders(cls, tasks: Sequence[Task], clip: PreTrainedModel, sentence: PreTrainedModel, rank: int) -> Self:
+    def from_encoders(cls, tasks: Sequence[Task], clip: PreTrainedModel, sentence: PreTrainedModel) -> Self:
         parts = {"clip": part_config(clip.config), "sentence_encoder": part_config(sentence.config)}
-        return cls(FusionConfig(**config_fields("fusion", tasks), **parts, rank=rank), clip, sentence)
+        return cls(FusionConfig(**config_fields("fusion", tasks), **parts), clip, sentence)
 
     def _init_weights(self, module: nn.Module) -> None:
         """The head starts at zero, and the default would overwrite the towers' projections."""
 
     def classify(self, tokens: Tokens, image_embeds: Tensor) -> MemeOutput:
-        keys, memory = self.memory_keys(tokens, image_embeds), self.memory  # An edit swaps `self.memory` at any time.
-        joint = keys["meme"]  # [batch, width]
+        return self.judge(self.memory_keys(tokens, image_embeds))
+
+    def judge(self, keys: dict[str, Tensor]) -> MemeOutput:
+        """All that follows the encoders. `keys` is what `memory_keys` gives."""
+        joint, memory = keys["meme"], self.memory  # Read once, since an edit may swap it at any time.
         with torch.autocast(joint.device.type, enabled=False):
             if self.training:
                 return MemeOutput(logits=self.head(joint))

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
-SHARES = (0.5, 0.25, 0.25)  # Of a cosine between memes: the image tower, the text tower and the sentence encoder.
+# Of a cosine between memes: the image tower, the text tower, and the sentence encoder's two layers.
+SHARES = (0.5, 0.2, 0.15, 0.15)
+LINEAR_SCALE = 0.3  # Of the linear terms against the products. The smaller a term, the more the fit restrains it.
 
 
 class FusionHead(nn.Module):
@@ -40,7 +42,8 @@ class FusionHead(nn.Module):
         """`[batch, terms]`: the joint vector, then the product of every two of its components."""
         reduced = joint @ self.components.float()
         first, second = torch.triu_indices(reduced.shape[1], reduced.shape[1], device=joint.device)
-        return torch.cat([joint, reduced[:, first] * reduced[:, second] * torch.where(first == second, 1, 2**0.5)], 1)
+        products = reduced[:, first] * reduced[:, second] * torch.where(first == second, 1, 2**0.5)
+        return torch.cat([LINEAR_SCALE * joint, products], dim=1)
 
     def forward(self, joint: Tensor, vote: Tensor | None = None) -> Tensor:
         """Calibrated `[batch, labels]` logits, with or without the memory's `[batch, labels]` vote."""

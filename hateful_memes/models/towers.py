@@ -46,17 +46,21 @@ class TextTower(Frozen):
 
 
 class SentenceEncoder(Frozen):
-    """Tokens to the mean of their last hidden states, `[batch, width]`."""
+    """Tokens to `[batch, width]`: their mean state in the middle layer, then in the last.
+
+    The last layer says what a text is about. The middle one still knows how it is worded.
+    """
 
     def __init__(self, encoder: PreTrainedModel) -> None:
         super().__init__(encoder)
-        self.width = encoder.config.hidden_size
+        self.width = 2 * encoder.config.hidden_size
         if hasattr(encoder, "pooler"):
             encoder.pooler = None
 
     def forward(self, tokens: Tokens) -> Tensor:
         mask = tokens["attention_mask"]
-        states = self.encoder(input_ids=tokens["input_ids"], attention_mask=mask).last_hidden_state
+        layers = self.encoder(tokens["input_ids"], attention_mask=mask, output_hidden_states=True).hidden_states
+        states = torch.cat([layers[len(layers) // 2], layers[-1]], dim=-1)  # [batch, length, width]
         return (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoImageProcessor, AutoModel
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer, TokenizersBackend
 
 from hateful_memes.data.splits import groups_of
 from hateful_memes.evaluation.scores import calibration_error, score_tasks
@@ -20,7 +21,7 @@ from hateful_memes.models.towers import reads_padding
 from hateful_memes.processes import on_main
 from hateful_memes.training import pretrained
 from hateful_memes.training.features import embed_windows, encode
-from hateful_memes.training.fusion_fit import Views, fit_head, rank_for
+from hateful_memes.training.fusion_fit import Views, fit_head
 from hateful_memes.training.settings import Settings
 from hateful_memes.training.workshop import Trained, Workshop
 
@@ -34,10 +35,11 @@ def fusion(workshop: Workshop) -> Trained:
     settings, tasks, memes, gold = workshop.settings, workshop.tasks, workshop.train.memes, workshop.train.gold
     if settings.epochs or settings.learning_rate or settings.batch_size:
         log.info("Fusion is fitted in closed form, so --epochs, --learning-rate and --batch-size do not apply to it.")
-    model, processor = untrained_fusion(settings, tasks, len(memes))
+    model, processor = untrained_fusion(settings, tasks)
     views, thumbnails = embed_views(model, processor, memes)
     fitted = on_main(lambda: fit_head(views, model.head.widths, tasks, gold, groups_of(memes)))
-    model.head, owners = fitted.head, views.owners.tolist()
+    model.head, model.config.rank = fitted.head, fitted.head.components.shape[1]
+    owners = views.owners.tolist()
     model.memory.fill(
         [memes[index].id for index in owners],
         [memes[index].text for index in owners],
@@ -57,8 +59,8 @@ def fusion(workshop: Workshop) -> Trained:
     return Trained(model, processor, base_models, held_back=(fitted.probabilities, gold), details=details)
 
 
-def untrained_fusion(settings: Settings, tasks: Sequence[Task], memes: int) -> tuple[FusionModel, MemeProcessor]:
-    """The pretrained encoders under an empty head, sized for that many training memes."""
+def untrained_fusion(settings: Settings, tasks: Sequence[Task]) -> tuple[FusionModel, MemeProcessor]:
+    """The pretrained encoders under an empty head."""
     name = settings.fusion_model
     config = pretrained.load(AutoConfig, name, CLIP_LIKE)
     if not hasattr(config, "text_config") or not hasattr(getattr(config, "vision_config", None), "image_size"):
@@ -70,10 +72,9 @@ def untrained_fusion(settings: Settings, tasks: Sequence[Task], memes: int) -> t
         pretrained.load(AutoImageProcessor, name, CLIP_LIKE),
         pretrained.text_settings(settings.sentence_model),
     )
-    text = pretrained.text_settings(name)
     processor = MemeProcessor(
-        text["tokenizer"],
-        max_length=min(text["max_length"], config.text_config.max_position_embeddings),
+        _tokenizer(name),
+        max_length=min(config.text_config.max_position_embeddings, pretrained.LONGEST_WINDOW),
         pad_to_window=reads_padding(config),
         lowercase=True,
         image_size=[config.vision_config.image_size] * 2,
@@ -84,7 +85,15 @@ def untrained_fusion(settings: Settings, tasks: Sequence[Task], memes: int) -> t
     )
     processor.sentence_tokenizer = sentences["tokenizer"]
     sentence = pretrained.text_encoder(settings.sentence_model)
-    return FusionModel.from_encoders(tasks, clip, sentence, rank_for(memes)), processor
+    return FusionModel.from_encoders(tasks, clip, sentence), processor
+
+
+def _tokenizer(name: str) -> Any:
+    """The first SigLIP's own class needs SentencePiece and cannot make windows, but its `tokenizer.json` serves."""
+    with suppress(ImportError):
+        if isinstance(tokenizer := pretrained.load(AutoTokenizer, name, CLIP_LIKE), TokenizersBackend):
+            return tokenizer
+    return pretrained.load(TokenizersBackend, name, CLIP_LIKE)
 
 
 def _unsuitable(name: str, config: Any) -> UserError:

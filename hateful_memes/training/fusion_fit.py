@@ -22,9 +22,10 @@ from hateful_memes.training.ridge import Ridge, spectrum
 
 log = logging.getLogger(__name__)
 
-MAX_RANK = 64
+MAX_RANK = 48
+LINEAR_RANK = 512  # The components that the linear terms are fitted on. More only take longer.
 MEMES_PER_COMPONENT = 8  # With as many components as memes, the weights would spell out each meme's vector.
-PENALTIES = (100.0, 50.0, 25.0, 12.0, 6.0, 3.0, 1.5, 0.6, 0.2, 0.05)
+PENALTIES = (16.0, 8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.1, 0.03, 0.01)
 
 
 @dataclass
@@ -50,10 +51,6 @@ class Fitted:
     penalties: dict[str, float]
 
 
-def rank_for(memes: int) -> int:
-    return min(max(memes // MEMES_PER_COMPONENT, 1), MAX_RANK)
-
-
 @torch.no_grad()
 def fit_head(
     views: Views, widths: Sequence[int], tasks: Sequence[Task], gold: np.ndarray, groups: np.ndarray
@@ -61,19 +58,23 @@ def fit_head(
     """`gold` is `[memes, labels]`. `groups` numbers the memes that are left out together."""
     labels, view_groups = torch.from_numpy(gold), torch.from_numpy(_usable(groups)).long()[views.owners]
     weights = 1 / views.owners.bincount()[views.owners]  # A long text or an animation counts as one meme.
-    head = FusionHead(widths, rank_for(len(gold)), gold.shape[1])
+    rank = min(max(len(gold) // MEMES_PER_COMPONENT, 1), MAX_RANK, sum(widths))
+    head = FusionHead(widths, rank, gold.shape[1])
     head.centre.copy_(weights @ head.unit(views.vectors) / len(gold))
     joint = head.join(views.vectors)
-    components = spectrum((joint.T * weights) @ joint)[1][:, : head.components.shape[1]]
-    head.components[:, : components.shape[1]] = components
+    components = spectrum((joint.T * weights) @ joint)[1][:, :LINEAR_RANK]
+    head.components.copy_(components[:, : head.components.shape[1]])
 
-    ridge, targets = Ridge(head.terms(joint), weights, view_groups), (labels - labels.mean(0))[views.owners]
+    linear, products = head.terms(joint).tensor_split([joint.shape[1]], dim=1)
+    ridge = Ridge(torch.cat([linear @ components, products], dim=1), weights, view_groups)
+    targets = (labels - labels.mean(0))[views.owners]
     trials = {penalty: ridge.left_out(targets, penalty) for penalty in PENALTIES}
     explained = {penalty: _explained(views.highest(trial), labels) for penalty, trial in trials.items()}
     scores, penalties = torch.empty_like(targets), {}
     for task, columns in task_columns(tasks).items():
         penalties[task.name] = best = max(PENALTIES, key=lambda penalty: float(explained[penalty][columns].sum()))
-        head.weight[columns] = ridge.coefficients(targets[:, columns], best)
+        linear, products = ridge.coefficients(targets[:, columns], best).tensor_split([components.shape[1]], dim=1)
+        head.weight[columns] = torch.cat([linear @ components.T, products], dim=1)
         scores[:, columns] = trials[best][:, columns]
 
     evidence = [scores, _votes_of_other_groups(joint, labels[views.owners], view_groups)]

@@ -15,7 +15,7 @@ from hateful_memes.training.fusion_fit import Views, fit_head
 from hateful_memes.training.ridge import Ridge
 from tests.tiny import save_clip
 
-WIDTHS = [6, 6, 4]
+WIDTHS = [4, 4, 2, 2]
 
 
 def random_vectors(count, seed=0):
@@ -50,7 +50,7 @@ def test_ridge_matches_refitting_without_each_group(rows):
 
 def test_learns_a_label_that_neither_picture_nor_text_shows_alone():
     def labels(vectors):
-        return vectors[:, 0] * vectors[:, 6] > 0
+        return vectors[:, 0] * vectors[:, 4] > 0
 
     head, new = fit(random_vectors(400), labels(random_vectors(400))).head, random_vectors(200, 1)
     assert roc_auc_score(labels(new), head(head.join(new)).detach()) > 0.75
