@@ -13,6 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--system", choices=list(SYSTEMS), help="default: fusion where the data has images, and else txtbert")
     add("--seed", type=int, default=0, metavar="N", help="the seed of training (default: 0)")
     add_training_options(parser)
+    add = parser.add_argument_group("Hub options").add_argument
+    add("--push-to-hub", metavar="REPO", help="upload each best checkpoint and the final one; created private")
+    add("--public", action="store_true", help="make the repository public")
+    add("--include-data", action="store_true", help="confirm that the memory's training texts may be published")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -23,11 +27,12 @@ def run(args: argparse.Namespace) -> int:
     from hateful_memes.processes import is_main
     from hateful_memes.training.train import train
 
-    record = train(memes, args.system, seed=args.seed, **training_options(args))
+    hub = {name: getattr(args, name) for name in ("push_to_hub", "public", "include_data")}
+    record = train(memes, args.system, seed=args.seed, **hub, **training_options(args))
     if is_main():
         print(_summary(record))
         print(f"\nSaved in {args.output_dir}")
-    return 0
+    return 0 if record.get("uploaded", True) else 1
 
 
 def _summary(record: dict[str, Any]) -> str:

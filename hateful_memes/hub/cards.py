@@ -11,10 +11,9 @@ from huggingface_hub import EvalResult, ModelCardData
 from hateful_memes.evaluation.tables import MEASURES, format_figure
 from hateful_memes.models.labels import tasks_from_json
 from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.models.publishing import CARD_FILE, PROCESSOR_FILE, is_hub_id
 from hateful_memes.models.remote import PIPELINE_TASK
 from hateful_memes.rendering import environment
-
-CARD_FILE = "README.md"
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the templates inside the package, and a checkout beside it.
@@ -30,7 +29,7 @@ def write_card(folder: Path) -> None:
 
 def model_card(folder: Path) -> str:
     """The card of the checkpoint in `folder`. It is made from the configs alone, so no meme can get into it."""
-    config, processor = (json.loads((folder / name).read_bytes()) for name in ("config.json", "processor_config.json"))
+    config, processor = (json.loads((folder / name).read_bytes()) for name in ("config.json", PROCESSOR_FILE))
     system, tasks = config["system"], tasks_from_json(config["tasks"])
     run: dict[str, Any] = defaultdict(lambda: None, config.get("run") or {})  # An ensemble records less.
     has_memory, captioner = (folder / MEMORY_FILE).exists(), processor.get("captioner")
@@ -52,7 +51,7 @@ def model_card(folder: Path) -> str:
         has_memory=has_memory,
         reads_images=bool(processor.get("image_size")),
         reads_captions=processor.get("reads_caption"),
-        captioner=captioner if captioner and _is_hub_id(captioner) else None,
+        captioner=captioner if captioner and is_hub_id(captioner) else None,
     )
 
 
@@ -72,7 +71,7 @@ def _metadata(system: str, run: dict[str, Any], results: list[dict[str, Any]]) -
         EvalResult(
             task_type=PIPELINE_TASK,
             task_name=f"Meme classification: {task}",
-            dataset_type=data if _is_hub_id(data) else re.sub(r"[^\w.-]+", "-", data, flags=re.ASCII),
+            dataset_type=data if is_hub_id(data) else re.sub(r"[^\w.-]+", "-", data, flags=re.ASCII),
             dataset_name=data,
             dataset_config=task,
             dataset_split=result["split"],
@@ -85,18 +84,13 @@ def _metadata(system: str, run: dict[str, Any], results: list[dict[str, Any]]) -
         for measure, name in MEASURES.items()
         if scores.get(measure) is not None
     ]
-    base_models = [name for name in run["base_models"] or [] if _is_hub_id(name)]
+    base_models = [name for name in run["base_models"] or [] if is_hub_id(name)]
     return ModelCardData(
         library_name="transformers",
         tags=["hateful-memes", PIPELINE_TASK, system, *(["unfinished"] if run["finished"] is False else [])],
         base_model=base_models or None,
         base_model_relation="finetune" if base_models else None,  # The Hub would take several for a merge.
-        datasets=[data] if _is_hub_id(data) else None,
+        datasets=[data] if is_hub_id(data) else None,
         model_name=system if figures else None,
         eval_results=figures or None,
     )
-
-
-def _is_hub_id(name: str) -> bool:
-    """A run records only the last part of a path or a URL, so a name with an owner came from the Hub."""
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import PreTrainedModel
-from transformers.utils import ModelOutput, cached_file
+from transformers.utils import ModelOutput
 
 from .encoders import Frozen, Tokens
 from .errors import UserError
 from .memory import MEMORY_FILE, Memory, under
+from .publishing import SafePush, pushing_safely
 from .remote import attach_code
 
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download", "proxies", "subfolder")
@@ -33,7 +35,7 @@ class MemeOutput(ModelOutput):
     similarities: Tensor | None = None
 
 
-class MemeModel(PreTrainedModel):
+class MemeModel(SafePush, PreTrainedModel):
     """A subclass implements `classify`, and keeps its frozen image encoder, if any, in `image_encoder`."""
 
     _supports_sdpa = True
@@ -70,6 +72,7 @@ class MemeModel(PreTrainedModel):
         loss = None if labels is None else binary_cross_entropy_with_logits(output["logits"].float(), labels.float())
         return MemeOutput(loss=loss, **output)
 
+    @pushing_safely
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
         attach_code(self, Path(save_directory))
         save_memories(self, Path(save_directory, MEMORY_FILE))
@@ -82,7 +85,7 @@ class MemeModel(PreTrainedModel):
         require_all_weights(name, report)
         if memories(model):
             options = {option: kwargs[option] for option in HUB_OPTIONS if option in kwargs}
-            load_memories(model, cached_file(name, MEMORY_FILE, _raise_exceptions_for_missing_entries=False, **options))
+            load_memories(model, find_memory_file(name, **options))
         for module in model.modules():
             if isinstance(module, Frozen):  # Loading makes new parameters, which require gradients.
                 module.requires_grad_(False)
@@ -91,7 +94,7 @@ class MemeModel(PreTrainedModel):
 
 def image_encoders(model: nn.Module) -> list[Frozen]:
     """The model's image encoders in order: none for a text model, and one per member that has one for an ensemble."""
-    return [module for name, module in model.named_modules() if name.rpartition(".")[2] == "image_encoder"]  # type: ignore[misc]
+    return [module for name, module in model.named_modules() if name.rpartition(".")[2] == "image_encoder"]
 
 
 def embed_images(model: nn.Module, pixel_values: Tensor) -> Tensor:
@@ -113,6 +116,16 @@ def save_memories(model: nn.Module, path: Path) -> None:
         {f"{name}/{key}": tensor for name, memory in filled.items() for key, tensor in memory.to_tensors().items()},
         path,
     )
+
+
+def find_memory_file(
+    name: str | os.PathLike, subfolder: str | None = None, proxies: Any = None, **hub_options: Any
+) -> Path | None:
+    """None if the checkpoint has no memory. Transformers' `cached_file` would say so of a failed download too."""
+    file = Path(subfolder or "", MEMORY_FILE)
+    if not Path(name).is_dir():
+        name = snapshot_download(os.fspath(name), allow_patterns=[file.as_posix()], **hub_options)
+    return Path(name, file) if Path(name, file).is_file() else None
 
 
 def load_memories(model: nn.Module, path: str | Path | None) -> None:

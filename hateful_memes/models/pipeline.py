@@ -22,6 +22,7 @@ from .errors import UserError
 from .images import read_frames
 from .meme import Meme
 from .ocr import read_text
+from .publishing import SafePush, pushing_safely
 from .remote import attach_code
 from .views import Encoded, batch_scale, embed_frames, score_views
 
@@ -51,7 +52,7 @@ class _Opened:
     to_caption: Image.Image | None = None
 
 
-class MemeClassificationPipeline(Pipeline):
+class MemeClassificationPipeline(SafePush, Pipeline):
     """Scores memes whole: it reads missing text by OCR, writes missing captions, and covers all frames and windows.
 
     A meme is a dict of `image`, `text` and `caption`, or an image alone (a path, bytes or a PIL image).
@@ -71,7 +72,7 @@ class MemeClassificationPipeline(Pipeline):
             raise UserError(f"{model.name_or_path} is not a meme classifier. Train one with `hateful-memes train`.")
         check_format(model.config.format_version)
         processor = processor or AutoProcessor.from_pretrained(model.name_or_path, trust_remote_code=False)
-        self.hub_options = kwargs.pop("hub_options", {})
+        self.hub_options = kwargs.pop("hub_options", {"local_files_only": kwargs.get("local_files_only", False)})
         super().__init__(model=model.eval(), processor=processor, **kwargs)
         self.tasks = tasks_in(model.config)
         self.captioner_name = captioner or processor.captioner
@@ -145,6 +146,7 @@ class MemeClassificationPipeline(Pipeline):
             for (task, label), score in zip(names, prediction.probabilities.tolist(), strict=True)
         ]
 
+    @pushing_safely
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
         attach_code(self.model, Path(save_directory))
         self.model.save_pretrained(save_directory, **kwargs)

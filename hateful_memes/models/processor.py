@@ -15,6 +15,7 @@ from .base import HUB_OPTIONS
 from .errors import UserError
 from .images import read_frames
 from .meme import ImageSource, plain_text
+from .publishing import SafePush, pushing_safely
 from .remote import code_reference, copy_code
 from .towers import NO_SENTENCE_TOKEN
 
@@ -23,7 +24,7 @@ Window = dict[str, list[int]]  # The unpadded tokens of as much text as the enco
 SENTENCE_FOLDER = "sentence_tokenizer"
 
 
-class MemeProcessor(ProcessorMixin):
+class MemeProcessor(SafePush, ProcessorMixin):
     """Prepares memes for one checkpoint, and leaves out whatever its model does not read.
 
     Args:
@@ -142,6 +143,7 @@ class MemeProcessor(ProcessorMixin):
         """The arguments, less the tokenizer, that build this processor again."""
         return {key: value for key, value in self.to_dict().items() if key not in ("auto_map", "processor_class")}
 
+    @pushing_safely
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> Any:
         copy_code(Path(save_directory))
         if self.sentence_length:

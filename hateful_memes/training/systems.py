@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -51,6 +52,8 @@ def txtbert(workshop: Workshop) -> Trained:
 def captionbert(workshop: Workshop) -> Trained:
     supplied = all(meme.caption is not None for split in (workshop.train, workshop.validation) for meme in split.given)
     captioner = workshop.settings.captioner or (None if supplied else DEFAULT_CAPTIONER)
+    if captioner and Path(captioner).is_dir():  # A relative path would pass for a Hub id, and be uploaded as one.
+        captioner = str(Path(captioner).resolve())
     return workshop.fine_tune(_untrained_text(workshop, "captionbert", reads_caption=True, captioner=captioner))
 
 

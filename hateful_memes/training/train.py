@@ -13,6 +13,7 @@ from datasets import Dataset
 from hateful_memes.checkpoints import read_config, save_checkpoint
 from hateful_memes.data.columns import has_images
 from hateful_memes.evaluation.thresholds import check_max_fpr
+from hateful_memes.hub.run_uploads import start_uploads
 from hateful_memes.processes import enter_on_main, on_main
 from hateful_memes.training.added_memes import AddedMeme, as_memory, extended, memes_to_keep
 from hateful_memes.training.folder import claimed, mark_finished, stages_folder
@@ -32,12 +33,18 @@ def train(
     output_dir: str | os.PathLike[str],
     task: str | Sequence[str] | None = None,
     overwrite: bool = False,
+    push_to_hub: str | None = None,
+    public: bool = False,
+    include_data: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Train a system, and whatever it depends on, into `output_dir`. Return the record of the run.
 
     `memes` is what `load_memes` gives. The `options` are the fields of `Settings`, such as `recipe`, `text_model`,
     `epochs` and `seed`. Called again on an unfinished folder, it resumes.
+
+    `push_to_hub` names a repository for each best checkpoint and the final one; `public` and `include_data` are as in
+    `push`. A failed upload is logged, and the record's `uploaded` says whether the final one arrived.
 
         >>> run = train(load_memes("woah", split="paper"), "txtbert", output_dir="runs/txtbert")
         >>> run["held_out"]["dev"]["scores"]["hate"]["macro_roc_auc"]
@@ -56,9 +63,13 @@ def train(
         "data": plan.digest(images=plan.needs_images(system)),
     }
 
+    uploads = start_uploads(folder, system, push_to_hub, public, include_data)
+
     def save_best(trained: Trained, validation: np.ndarray) -> None:
         if trained.model.config.system == system:
             on_main(lambda: save_checkpoint(recorded(trained, plan, settings, validation), folder))
+            if uploads:
+                uploads.push_in_background()
 
     on_main(lambda: memes_to_keep(folder, system, plan.tasks))  # Any refusal comes before the folder is touched.
     with ExitStack() as stack:
@@ -71,7 +82,8 @@ def train(
             )
             finish(trained, plan, settings, folder, added)
             on_main(lambda: mark_finished(folder))
-        return on_main(lambda: read_config(folder)["run"])
+        record = on_main(lambda: read_config(folder)["run"])
+    return record | {"uploaded": uploads.push_final()} if uploads else record
 
 
 def finish(

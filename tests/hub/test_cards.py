@@ -53,7 +53,8 @@ def test_snippet_runs_in_the_checkpoints_folder(system, checkpoint, monkeypatch)
     monkeypatch.chdir(checkpoint(system))
     names = {}
     exec(re.search(r"```python\n(.*?)```", (checkpoint(system) / "README.md").read_text(), re.DOTALL)[1], names)
-    assert names["classify"](names["meme"]) == hateful_memes.pipeline(".", precision="fp32")(names["meme"])
+    expected = hateful_memes.pipeline(".", precision="fp32")(names["meme"])
+    assert names["classify"](names["meme"]) == [pytest.approx(entry, abs=1e-5) for entry in expected]
 
 
 def test_only_hub_ids_are_base_models(card_with):

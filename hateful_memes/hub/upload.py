@@ -1,0 +1,142 @@
+"""Push a checkpoint or an export to the Hub. The rules of every upload are in `models/repository.py`."""
+
+import json
+import logging
+import os
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from huggingface_hub import snapshot_download
+
+from hateful_memes.checkpoints import CONFIG_FILE, read_config
+from hateful_memes.files import write_text
+from hateful_memes.hub.cards import model_card, naming_repository
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.models.publishing import CARD_FILE, PROCESSOR_FILE, checkpoint_files, upload_checkpoint
+from hateful_memes.models.repository import Repository
+
+log = logging.getLogger(__name__)
+
+# Each system that has a memory, and whether it works without.
+MEMORY_IS_OPTIONAL = {"mnn-base": False, "mnn-bert": False, "txtrac": False, "txtimgrac": False, "fusion": True}
+
+_SHARDS = f"data/*-?????-of-?????-{'[0-9a-f]' * 16}.parquet"
+_SNAPSHOT_ATTEMPTS = 10
+
+
+def check_access(
+    repo: str, *, repo_type: str = "model", public: bool = False, holds_data: bool, include_data: bool = False
+) -> Repository:
+    """Refuse now, before any long work, an upload that would be refused later. This creates the repository."""
+    repository = Repository(repo, repo_type, public, include_data)
+    repository.prepare(holds_data)
+    return repository
+
+
+def push_dataset(
+    folder: str | os.PathLike[str], repo: str, *, public: bool = False, include_data: bool = False
+) -> None:
+    """Upload what `export_dataset` wrote, in place of any earlier export."""
+    folder = Path(folder)
+    shards = {f"data/{file.name}": file for file in sorted(folder.glob(_SHARDS))}
+    if not shards or not (folder / CARD_FILE).is_file():
+        raise UserError(f"Expected an export in {folder}, but found none. Write one with `hateful-memes data export`.")
+    repository = check_access(repo, repo_type="dataset", public=public, holds_data=True, include_data=include_data)
+    card = (folder / CARD_FILE).read_text(encoding="utf-8").replace('"this/repository"', f'"{repository.name}"')
+    try:
+        repository.upload({CARD_FILE: card.encode(), **shards}, replaces=[_SHARDS], commit_message="Upload memes")
+    except OSError as error:
+        raise OSError(f"{error} The export is complete in {folder}. Run the command again to upload it.") from error
+    log.info("Uploaded the export to %s.", repository.name)
+
+
+def push(
+    model: str | os.PathLike[str],
+    repo: str,
+    *,
+    public: bool = False,
+    include_data: bool = False,
+    without_memory: bool = False,
+    token: str | None = None,
+) -> str:
+    """Upload a checkpoint, from a folder or from the Hub, with its card. Return the repository's full id.
+
+    A new repository is private unless `public` is set. A memory goes to a public one only with `include_data`.
+
+        >>> push("runs/fusion", "your-name/memes", public=True, without_memory=True)
+        'your-name/memes'
+    """
+    if include_data and without_memory:
+        raise UserError("Expected --include-data or --without-memory, but found both. Choose one.")
+    config = read_config(model, token=token)
+    if without_memory and _needs_memory(config):
+        raise UserError(
+            f"Only Fusion works without its memory, and {model} is {config['system']}. "
+            "Push it to a private repository, or pass --include-data."
+        )
+    folder = Path(model if Path(model).is_dir() else snapshot_download(os.fspath(model), token=token))
+    repository = Repository(repo, public=public, include_data=include_data, token=token)
+    push_folder(folder, repository, without_memory)
+    return repository.name
+
+
+def push_folder(folder: Path, repository: Repository, without_memory: bool = False) -> None:
+    """Upload the checkpoint that is in `folder` now, whatever is written there meanwhile."""
+    with snapshot(folder) as copy:
+        if not (copy / PROCESSOR_FILE).exists():
+            raise UserError(f"Expected a whole checkpoint, but {folder} has no {PROCESSOR_FILE}. Save its processor.")
+        drops_memory = without_memory and (copy / MEMORY_FILE).exists()
+        if drops_memory:
+            (copy / MEMORY_FILE).unlink()
+        repository.prepare(holds_data=(copy / MEMORY_FILE).exists())  # It gives the card the owner's name.
+        # The saved card may have its owner's edits, but its results were found with the memory.
+        is_current = (copy / CARD_FILE).exists() and not drops_memory
+        card = (copy / CARD_FILE).read_text(encoding="utf-8") if is_current else model_card(copy)
+        write_text(copy / CARD_FILE, naming_repository(card, repository.name))
+        config = json.loads((copy / CONFIG_FILE).read_bytes())
+        state = " (best epoch so far)" if (config.get("run") or {}).get("finished") is False else ""
+        upload_checkpoint(copy, repository, commit_message=f"Upload {config['system']}{state}")
+
+
+@contextmanager
+def snapshot(folder: Path) -> Iterator[Path]:
+    """A temporary folder with the uploadable files of one whole checkpoint. Replace its files; never write into them.
+
+    It needs no lock, which training holds. A save removes the config first and puts a new one in last, so if the config
+    is the same file before and after, no save came between.
+    """
+    for attempt in range(_SNAPSHOT_ATTEMPTS):
+        time.sleep(attempt / 10)
+        with TemporaryDirectory(prefix="hateful-memes-upload-") as copy:
+            if _copied_whole(folder, Path(copy)):
+                yield Path(copy)
+                return
+    raise UserError(f"Expected a whole checkpoint, but {folder} lacks files or keeps changing. Push it again later.")
+
+
+def _copied_whole(folder: Path, copy: Path) -> bool:
+    with suppress(FileNotFoundError):
+        before = _version(folder / CONFIG_FILE)
+        for name, file in checkpoint_files(folder).items():
+            (copy / name).parent.mkdir(exist_ok=True)
+            try:
+                (copy / name).hardlink_to(file.resolve())
+            except OSError:  # Another file system.
+                shutil.copyfile(file, copy / name)
+        return _version(folder / CONFIG_FILE) == before
+    return False
+
+
+def _version(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_ino, status.st_mtime_ns
+
+
+def _needs_memory(config: Mapping[str, Any]) -> bool:
+    return not MEMORY_IS_OPTIONAL.get(config["system"], True) or any(map(_needs_memory, config.get("members") or []))

@@ -1,0 +1,146 @@
+"""The one way that files go to the Hub, and the rule that keeps memes out of public repositories."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+from .errors import UserError
+from .memory import MEMORY_FILE
+
+log = logging.getLogger(__name__)
+
+_DATA = {
+    "model": "The checkpoint's memory holds training texts",
+    "dataset": "An export holds memes, which may be licensed",
+}
+_CONSENT = "pass --include-data (include_data=True in Python)"
+_LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write to it."
+
+
+@dataclass
+class Repository:
+    """Where an upload goes. `public` makes it public; otherwise a new one is private and an old one stays as it is.
+
+    `include_data` is the user's consent to memes being public.
+    """
+
+    name: str
+    repo_type: str = "model"
+    public: bool = False
+    include_data: bool = False
+    token: str | bool | None = field(default=None, repr=False)
+
+    def prepare(self, holds_data: bool) -> None:
+        """Create the repository if need be, and refuse an upload that would fail or is unsafe.
+
+        `name` gains its owner if it had none. Visibility can change at any time, so every upload asks again.
+        """
+        withheld = holds_data and not self.include_data
+        if withheld and self.public:
+            raise self._refusal("would be")
+        if self.token is False or not (isinstance(self.token, str) or get_token()):
+            raise UserError(f"Expected a Hub token to upload to {self.name}, but found none. {_LOG_IN}")
+        with self._explaining_errors():
+            url = self._api.create_repo(self.name, repo_type=self.repo_type, private=not self.public, exist_ok=True)
+            self.name = url.repo_id
+            self._require_write_access()
+            is_private = self._is_private()
+            if withheld and not is_private:
+                raise self._refusal("is")
+            if self.public and is_private and not self.include_data and self._ever_held_a_memory():
+                raise UserError(
+                    f"{self.name} is private, and its history holds a memory of training texts that would become "
+                    f"public with it. Push to a new repository, or {_CONSENT}."
+                )
+
+    def upload(
+        self,
+        files: Mapping[str, Path | bytes],
+        *,
+        replaces: Collection[str],
+        commit_message: str,
+        commit_description: str | None = None,
+        revision: str | None = None,
+        create_pr: bool = False,
+    ) -> CommitInfo:
+        """Commit `files`, by their names there, and delete the others that match a pattern in `replaces`.
+
+        It is one commit, where `upload_folder` may make several, so the Hub never holds half of an upload.
+        """
+        self.prepare(holds_data=self.repo_type == "dataset" or MEMORY_FILE in files)
+        with self._explaining_errors():
+            if revision and not revision.startswith("refs/pr/"):
+                self._api.create_branch(self.name, repo_type=self.repo_type, branch=revision, exist_ok=True)
+            stale = [name for name in self._files(revision) if name not in files and matches(name, replaces)]
+            commit = self._api.create_commit(
+                self.name,
+                [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*file) for file in files.items())],
+                repo_type=self.repo_type,
+                commit_message=commit_message,
+                commit_description=commit_description,
+                revision=revision,
+                create_pr=create_pr,
+            )
+            if self.public and self._is_private():
+                self._api.update_repo_settings(self.name, repo_type=self.repo_type, private=False)
+        if MEMORY_FILE in stale:
+            log.warning("The memory was removed from %s, but its earlier commits still hold it.", self.name)
+        return commit
+
+    @property
+    def _api(self) -> HfApi:
+        return HfApi(token=self.token)
+
+    def _is_private(self) -> bool:
+        return self._api.repo_info(self.name, repo_type=self.repo_type).private is True
+
+    def _files(self, revision: str | None) -> list[str]:
+        return self._api.list_repo_files(self.name, repo_type=self.repo_type, revision=revision)
+
+    def _require_write_access(self) -> None:
+        """`create_repo` succeeds on any repository that the token can read."""
+        try:
+            self._api.auth_check(self.name, repo_type=self.repo_type, write=True)
+        except HfHubHTTPError as error:
+            if error.response.status_code != 404:  # A mirror may lack this check; the commit then makes it.
+                raise
+
+    def _ever_held_a_memory(self) -> bool:
+        refs = self._api.list_repo_refs(self.name, include_pull_requests=True)
+        tips = {ref.target_commit for ref in (*refs.branches, *refs.tags, *(refs.pull_requests or []))}
+        commits = {commit.commit_id for tip in tips for commit in self._api.list_repo_commits(self.name, revision=tip)}
+        return any(PurePosixPath(name).name == MEMORY_FILE for commit in commits for name in self._files(commit))
+
+    def _refusal(self, verb: str) -> UserError:
+        weights_alone = " `hateful-memes push --without-memory` uploads Fusion's weights alone."
+        return UserError(
+            f"{_DATA[self.repo_type]}, and {self.name} {verb} public. Use a private repository or, if you may publish "
+            f"them, {_CONSENT}.{weights_alone if self.repo_type == 'model' else ''}"
+        )
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except HFValidationError as error:
+            raise UserError(f"Expected a repository such as your-name/memes, but found {self.name!r}.") from error
+        except Exception as error:  # The client's HTTP, LFS and Xet errors have no common base.
+            if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403):
+                raise UserError(
+                    f"Expected write access to {self.name}, but the token was refused. {_LOG_IN}"
+                ) from error
+            cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+            raise OSError(f"Cannot upload to {self.name} ({cause}).") from error
+
+
+def matches(name: str, patterns: Collection[str]) -> bool:
+    """Whether a file's name within a repository fits a pattern. A wildcard does not cross folders."""
+    return any(fnmatchcase(name, pattern) and name.count("/") == pattern.count("/") for pattern in patterns)
