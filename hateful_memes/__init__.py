@@ -14,10 +14,14 @@ _HOMES = {
     "remove_from_memory": "training.memory_edits",
     "benchmark": "training.benchmark",
     "ensemble": "training.combine",
+    "explain": "inference.explain",
+    "explanation_page": "inference.explain",
     "pipeline": "inference.loading",
+    "push": "hub.upload",
     "train": "training.train",
     "load_memes": "data.load",
     "score": "evaluation.score_files",
+    "serve": "app.server",
 }
 
 __all__ = ["METRIC_PATH", *_HOMES]

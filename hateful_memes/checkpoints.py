@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
+from transformers.utils.hub import resolve_revision
 
 import hateful_memes.auto  # noqa: F401
 from hateful_memes.data.ids import canonical_id
@@ -23,6 +24,7 @@ from hateful_memes.files import locked
 from hateful_memes.hub.cards import write_card
 from hateful_memes.models.base import require_all_weights
 from hateful_memes.models.config import check_format
+from hateful_memes.models.encoders import compute_only_cls
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.memory import MEMORY_FILE
@@ -114,6 +116,8 @@ def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, A
 
 def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpoint:
     """Load in fp32. No code of the checkpoint's is run, and nothing is unpickled."""
+    pinning = {key: hub_options.get(key) for key in ("revision", "token", "cache_dir", "local_files_only")}
+    hub_options["revision"] = resolve_revision(name, **pinning)  # All parts from one commit, while a run pushes more.
     read_config(name, **hub_options)
     name = os.fspath(name)
     try:
@@ -126,7 +130,10 @@ def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpo
                 output_loading_info=True,
                 **hub_options,
             )
+            cached_file(name, "tokenizer.json", **hub_options)  # Without it, Transformers builds an empty tokenizer.
             processor = MemeProcessor.from_pretrained(name, trust_remote_code=False, **hub_options)
+        file = cached_file(name, TRAINED_ON_FILE, _raise_exceptions_for_missing_entries=False, **hub_options)
+        trained_on = set(json.loads(Path(file).read_text())) if file else set()
     except UserError:
         raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
@@ -134,8 +141,8 @@ def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpo
             f"{name} is damaged or incomplete ({first_line(error)}). Download or train it again."
         ) from error
     require_all_weights(name, report)
-    file = cached_file(name, TRAINED_ON_FILE, _raise_exceptions_for_missing_entries=False, **hub_options)
-    return Checkpoint(model, processor, set(json.loads(Path(file).read_text())) if file else set())
+    compute_only_cls(model.base_model)
+    return Checkpoint(model, processor, trained_on)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Whether the hardware really has bf16. Emulated, it is slower than fp32."""
+"""What arithmetic the hardware really has. Emulated, bf16 is slower than fp32."""
 
 import torch
 
@@ -7,6 +7,10 @@ def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def has_int8(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.cpu._is_avx2_supported()
 
 
 def fast_math(device: torch.device) -> torch.autocast:

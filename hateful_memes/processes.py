@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 
+import torch
 from accelerate import PartialState
-from accelerate.utils import broadcast_object_list, gather_object
+from accelerate.utils import broadcast_object_list, gather_object, parse_flag_from_env
 from tqdm import tqdm
 
 from hateful_memes.models.errors import UserError
@@ -14,13 +15,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def launched() -> PartialState:
+    """This process's device and rank. Accelerate joins CPU processes only when it is told that they are such."""
+    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available())
+
+
 def is_main() -> bool:
-    return PartialState().is_main_process
+    return launched().is_main_process
 
 
 def on_main(work: Callable[[], R]) -> R:
     """Run `work` in the main process. Every process gets its result or its error, so that all stop together."""
-    if PartialState().num_processes == 1:
+    if launched().num_processes == 1:
         return work()
     return _unwrap(broadcast_object_list([_attempt(work) if is_main() else None])[0])
 
@@ -32,7 +38,7 @@ def enter_on_main(stack: ExitStack, context: Callable[[], AbstractContextManager
 
 def sharded(work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
     """`work(items)`, one result per item, with each process doing its share. All get every result, in order."""
-    state = PartialState()
+    state = launched()
     if state.num_processes == 1:
         return list(work(items))
     share = items[state.process_index :: state.num_processes]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -163,8 +164,6 @@ print(json.dumps(results))
 
 
 def test_loads_in_a_fresh_process_without_the_package_or_the_base_models(checkpoint, test_memes, tiny, tmp_path):
-    from pathlib import Path
-
     folders = [str(checkpoint(system)) for system in SYSTEMS]
     encoders = Path(tiny["text_model"]).parent
     hidden = encoders.rename(tmp_path / "hidden")

@@ -17,9 +17,11 @@ from transformers import (
     TimmWrapperModel,
 )
 
+from hateful_memes.data.demo import LABEL_COLUMNS
 from tests.tiny_captioner import save_tiny_captioner
 
 WINDOW = 96
+LABELS = [part for column in LABEL_COLUMNS for part in ("--label-column", column)]
 
 
 def words_of(folder):

@@ -3,10 +3,11 @@
 import argparse
 import logging
 from pathlib import Path
+from typing import Any
 
 log = logging.getLogger(__name__)
 
-SMALL_ENCODERS = {
+SMALL_ENCODERS: dict[str, Any] = {
     "text_model": "sentence-transformers/all-MiniLM-L6-v2",
     "image_model": "timm/resnet18.a1_in1k",
     "image_size": 96,
@@ -15,8 +16,8 @@ SMALL_ENCODERS = {
 }
 
 NEXT_STEPS = """\
-The labels are invented, so these checkpoints detect nothing hateful. `picnic` and `serenade` depend on the words and
-the picture together, which is why only ImgBERT can learn them.
+The labels are invented, so these checkpoints detect nothing hateful. `picnic` depends on the words and the picture
+together, and TxtBERT sees only the words.
 
 Try one:
   hateful-memes predict {folder}/imgbert {folder}/memes/img/00600.png
@@ -40,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
     from hateful_memes.training.folder import claimed
     from hateful_memes.training.train import train
 
-    folder, results = args.output_dir, {}
+    folder = args.output_dir
+    results: dict[str, Any] = {}
     with claimed(folder, {"command": "demo"}, args.overwrite):
         log.info("Drawing the memes in %s", folder / "memes")
         memes = load_memes(draw_demo_set(folder / "memes"), label_columns=LABEL_COLUMNS)

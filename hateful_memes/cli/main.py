@@ -19,7 +19,10 @@ COMMANDS: tuple[str, ...] = (
     "ensemble",
     "benchmark",
     "data",
+    "push",
     "memory",
+    "explain",
+    "app",
 )
 
 

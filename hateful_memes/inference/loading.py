@@ -4,12 +4,12 @@ import os
 from typing import Any
 
 import torch
-from accelerate import PartialState
 
 from hateful_memes.checkpoints import Checkpoint, load_checkpoint
 from hateful_memes.inference.precision import set_precision
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.models.remote import PIPELINE_TASK
+from hateful_memes.processes import launched
 
 
 def pipeline(
@@ -30,7 +30,7 @@ def pipeline(
         [{'task': 'hate', 'label': 'hateful', 'score': 0.03}, ...]
     """
     checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, **hub_options)
-    device = PartialState().device if device is None else torch.device("cpu" if device == -1 else device)
+    device = launched().device if device is None else torch.device("cpu" if device == -1 else device)
     set_precision(checkpoint.model.to(device), precision)
     return MemeClassificationPipeline(
         checkpoint.model,

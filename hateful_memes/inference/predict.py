@@ -5,13 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from accelerate import PartialState
-
 from hateful_memes.evaluation.submission import prediction_fields
 from hateful_memes.models.labels import task_columns
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction
-from hateful_memes.processes import sharded
+from hateful_memes.processes import launched, sharded
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +18,7 @@ MEMES_PER_PROCESS = 512  # With several processes, results are gathered after ea
 
 def predict(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iterator[dict[str, Any]]:
     """Stream a row for each meme. One that failed is `{"id": ..., "error": ...}`."""
-    memes, processes = _noting_unread_pictures(classify, memes), PartialState().num_processes
+    memes, processes = _noting_unread_pictures(classify, memes), launched().num_processes
     if processes == 1:
         yield from (as_row(classify, prediction) for prediction in classify.score(memes))
         return

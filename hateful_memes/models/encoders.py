@@ -6,7 +6,9 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import CONFIG_MAPPING, AutoModel, PreTrainedModel
+from transformers import CONFIG_MAPPING, AutoModel, PreTrainedConfig, PreTrainedModel
+
+from .errors import UserError
 
 Tokens = Mapping[str, Tensor]  # input_ids, attention_mask and perhaps token_type_ids, each [batch, length]
 
@@ -14,7 +16,35 @@ Tokens = Mapping[str, Tensor]  # input_ids, attention_mask and perhaps token_typ
 def build_stock(config: dict[str, Any], auto_class: Any = AutoModel) -> PreTrainedModel:
     """An untrained Transformers model from a nested config."""
     parsed = CONFIG_MAPPING[config["model_type"]].from_dict(deepcopy(config))
-    return auto_class.from_config(parsed, trust_remote_code=False)
+    return auto_class.from_config(without_side_files(parsed), trust_remote_code=False)
+
+
+def without_side_files(config: PreTrainedConfig) -> PreTrainedConfig:
+    """Refuse a config that would have timm fetch or unpickle a file of its choosing."""
+    arguments = getattr(config, "model_args", None) or {}
+    named = [name for name in arguments if name.startswith(("checkpoint", "pretrained"))]
+    if named or ":" in getattr(config, "architecture", ""):
+        raise UserError(
+            f"The image encoder's config points to another file ({named or config.architecture}), which is never read. "
+            "Remove that entry."
+        )
+    return config
+
+
+def is_encoder(module: nn.Module) -> bool:
+    """Whether this is a pretrained model that holds no other, as a classifier would."""
+    inside = [inner for inner in module.modules() if isinstance(inner, PreTrainedModel)]
+    return inside == [module]
+
+
+def compute_only_cls(encoder: PreTrainedModel) -> None:
+    """Where only `[CLS]` is read, spare the other tokens the last feed-forward layer. The result is the same."""
+    if encoder.config.model_type in ("bert", "roberta", "xlm-roberta", "electra"):
+        encoder.encoder.layer[-1].attention.register_forward_hook(_keep_first_token)
+
+
+def _keep_first_token(module: nn.Module, inputs: Any, outputs: tuple) -> tuple:
+    return (outputs[0][:, :1], *outputs[1:])
 
 
 class Frozen(nn.Module):
@@ -47,6 +77,7 @@ class TextEncoder(Frozen):
     def __init__(self, encoder: PreTrainedModel) -> None:
         super().__init__(encoder)
         self.width = encoder.config.hidden_size
+        compute_only_cls(encoder)
         if hasattr(encoder, "pooler"):  # It is not used, and some classifiers' encoders come without one.
             encoder.pooler = None
 

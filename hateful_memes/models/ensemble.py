@@ -1,7 +1,7 @@
 """The Ensemble: for each task, the mean probability of the members that have it."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -71,7 +71,7 @@ class EnsembleModel(MemeModel):
                 inputs["image_embeds"] = image_embeds[:, start : start + width]
                 start += width
             outputs.append(member(**inputs))
-        found = next((output for output in outputs if "neighbours" in output), {})
+        found: Any = next((output for output in outputs if "neighbours" in output), {})
         return MemeOutput(
             logits=as_logits(self.average([output.logits.float().sigmoid() for output in outputs])),
             neighbours=found.get("neighbours"),

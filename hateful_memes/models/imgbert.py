@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from .base import MemeModel, MemeOutput
 from .config import MemeConfig, config_fields, part_config
-from .encoders import ImageEncoder, Tokens, build_stock
+from .encoders import ImageEncoder, Tokens, build_stock, compute_only_cls
 from .labels import Task
 
 
@@ -29,6 +29,7 @@ class ImgBertModel(MemeModel):
     ) -> None:
         super().__init__(config)
         self.text_encoder = text or build_stock(self.config.text_encoder)
+        compute_only_cls(self.text_encoder)
         self.image_encoder = ImageEncoder(image or build_stock(self.config.image_encoder))
         width = self.text_encoder.config.hidden_size
         self.dropout = nn.Dropout(config.dropout)

@@ -5,7 +5,7 @@ from typing import Any
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
 from .base import MemeModel
-from .encoders import build_stock
+from .encoders import build_stock, compute_only_cls
 from .ensemble import EnsembleModel
 from .fusion import FusionModel
 from .imgbert import ImgBertModel
@@ -21,4 +21,6 @@ def build_classifier(config: dict[str, Any]) -> PreTrainedModel:
     """An untrained classifier of any system, from a nested config."""
     if model_class := MODEL_CLASSES.get(config["model_type"]):
         return model_class(model_class.config_class(**config))
-    return build_stock(config, AutoModelForSequenceClassification)
+    classifier = build_stock(config, AutoModelForSequenceClassification)
+    compute_only_cls(classifier.base_model)
+    return classifier

@@ -23,7 +23,7 @@ def batch_scale(device: torch.device) -> int:
 
 @dataclass
 class Encoded:
-    """A meme as its windows of tokens and, for a model that reads pictures, its frames' `[frames, width]` embeddings."""
+    """A meme as its windows of tokens and, for a model that reads pictures, its `[frames, width]` embeddings."""
 
     windows: list[Window]
     frames: Tensor | None = None

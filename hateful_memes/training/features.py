@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from PIL import Image
 from torch import Tensor, nn
 
@@ -26,7 +25,7 @@ from hateful_memes.models.ocr import OCR_VERSION, read_text
 from hateful_memes.models.pipeline import for_captioner
 from hateful_memes.models.processor import MemeProcessor, Window
 from hateful_memes.models.views import Encoded, embed_frames, view_batches
-from hateful_memes.processes import on_main, progress, sharded
+from hateful_memes.processes import launched, on_main, progress, sharded
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -41,7 +40,7 @@ def cached(
     """`compute`'s result for each item, by the item's key. What the cache lacks is shared among the processes."""
     name = hashlib.sha256(json.dumps([activity, kind]).encode()).hexdigest()[:24]
     known = on_main(lambda: recall(name, list(items)))
-    missing, step = [key for key in items if key not in known], step * PartialState().num_processes
+    missing, step = [key for key in items if key not in known], step * launched().num_processes
     with progress(activity, len(missing)) as bar:
         for start in range(0, len(missing), step):
             keys = missing[start : start + step]
@@ -99,7 +98,7 @@ def with_texts(memes: Sequence[Meme]) -> list[Meme]:
 
 def with_captions(memes: Sequence[Meme], captioner: str) -> list[Meme]:
     """The memes, with a caption written wherever none was given."""
-    load = cache(lambda: Captioner(captioner, PartialState().device))
+    load = cache(lambda: Captioner(captioner, launched().device))
 
     def first_frame(image: ImageSource) -> Image.Image:
         return for_captioner(read_frames(image, frames=1)[0])
@@ -131,7 +130,7 @@ def _windows(processor: MemeProcessor, meme: Meme) -> list[Window]:
 
 def embed_pictures(encoder: Frozen, processor: MemeProcessor, memes: Sequence[Meme]) -> list[Tensor]:
     """`[frames, width]` for each meme."""
-    device = PartialState().device
+    device = launched().device
 
     def embed(images: Sequence[ImageSource]) -> list[bytes]:
         pixels = in_threads(lambda image: processor.resize(read_frames(image)), images)
@@ -145,7 +144,7 @@ def embed_pictures(encoder: Frozen, processor: MemeProcessor, memes: Sequence[Me
 
 def embed_windows(encoder: Frozen, processor: MemeProcessor, windows: Sequence[Window]) -> Tensor:
     """`[windows, width]`."""
-    device = PartialState().device
+    device = launched().device
 
     @torch.no_grad()
     def embed(windows: Sequence[Window]) -> list[bytes]:
@@ -166,7 +165,7 @@ def _identity(encoder: Frozen) -> list[Any]:
     digest = hashlib.sha256()
     for tensor in encoder.state_dict().values():
         digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-    return [type(encoder).__name__, encoder.width, digest.hexdigest(), has_bf16(PartialState().device)]
+    return [type(encoder).__name__, encoder.width, digest.hexdigest(), has_bf16(launched().device)]
 
 
 def _as_bytes(values: Tensor) -> bytes:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -14,7 +13,7 @@ from hateful_memes.models.base import MemeOutput
 from hateful_memes.models.images import read_frames
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.processor import MemeProcessor
-from hateful_memes.processes import sharded
+from hateful_memes.processes import launched, sharded
 from hateful_memes.training import pretrained
 from hateful_memes.training.features import in_threads
 from hateful_memes.training.workshop import Workshop, decoding_workers
@@ -46,7 +45,7 @@ class _Pictures:
 def fine_tuned_image_encoder(workshop: Workshop, processor: MemeProcessor) -> PreTrainedModel:
     workshop.seed()
     encoder = pretrained.image_encoder(workshop.settings.image_model)
-    model, device = _ImageClassifier(encoder, processor, workshop.train.gold.shape[1]), PartialState().device
+    model, device = _ImageClassifier(encoder, processor, workshop.train.gold.shape[1]), launched().device
     recipe = replace(workshop.settings.loop, learning_rate=workshop.settings.loop.image_learning_rate)
     train, validation = _Pictures(processor, workshop.train.given), _Pictures(processor, workshop.validation.given)
 

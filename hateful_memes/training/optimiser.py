@@ -3,19 +3,13 @@
 import numpy as np
 import torch
 from torch import nn
-from transformers import PreTrainedModel
 
+from hateful_memes.models.encoders import is_encoder
 from hateful_memes.training.settings import Recipe
 
 
-def _encoders(model: nn.Module) -> list[nn.Module]:
-    """The pretrained models inside `model`: those that hold no other."""
-    candidates = [module for module in model.modules() if isinstance(module, PreTrainedModel)]
-    return [each for each in candidates if sum(isinstance(inner, PreTrainedModel) for inner in each.modules()) == 1]
-
-
 def freeze_lower_layers(model: nn.Module, share: float) -> None:
-    for encoder in _encoders(model):
+    for encoder in filter(is_encoder, model.modules()):
         parameters = list(encoder.parameters())
         for parameter in parameters[: round(share * len(parameters))]:
             parameter.requires_grad_(False)
@@ -31,7 +25,7 @@ def start_at_priors(model: nn.Module, gold: np.ndarray) -> None:
 
 def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     """Fused AdamW. Each group's `speed` multiplies the learning rate; biases and norms have no weight decay."""
-    pretrained = {parameter for encoder in _encoders(model) for parameter in encoder.parameters()}
+    pretrained = {parameter for encoder in filter(is_encoder, model.modules()) for parameter in encoder.parameters()}
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for parameter in model.parameters():
         if parameter.requires_grad:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Plan:
-    """`validation`, named `validation_name` in the data, chooses checkpoints and thresholds. `held_out` chooses nothing."""
+    """`validation` chooses checkpoints and thresholds. The splits in `held_out` choose nothing."""
 
     train: Split
     validation: Split

@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 
 from hateful_memes.checkpoints import first_line, quiet_transformers
 from hateful_memes.models.config import config_fields
+from hateful_memes.models.encoders import compute_only_cls, without_side_files
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
 
@@ -35,13 +36,15 @@ def text_encoder(name: str) -> PreTrainedModel:
 def text_classifier(name: str, system: str, tasks: Sequence[Task]) -> PreTrainedModel:
     config = load(AutoConfig, name, "a Transformers text encoder")
     config.update(config_fields(system, tasks))
-    return load_weights(
+    classifier = load_weights(
         AutoModelForSequenceClassification,
         name,
         "a Transformers text encoder",
         config=config,
         ignore_mismatched_sizes=True,  # It may have a head for other labels.
     )
+    compute_only_cls(classifier.base_model)
+    return classifier
 
 
 def text_settings(name: str) -> dict[str, Any]:
@@ -79,4 +82,4 @@ def _timm_config(name: str) -> Any:
             f"Expected a timm model, such as timm/densenet121.tv_in1k, but {name} is a {config.model_type} model. "
             "CLIP-like encoders are for Fusion: give --system fusion, or --fusion-model in a benchmark."
         )
-    return config
+    return without_side_files(config)

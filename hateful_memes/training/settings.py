@@ -94,8 +94,8 @@ class Settings:
     @classmethod
     def from_options(cls, systems: list[str], options: dict[str, Any]) -> "Settings":
         """None means the default. Where Fusion is the only system, `image_model` and `text_model` name its own."""
-        given = {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
-        given = {name: value for name, value in given.items() if value is not None}
+        given = {name: value for name, value in options.items() if value is not None}
+        given |= {name: str(value) for name, value in given.items() if isinstance(value, Path)}
         if unknown := [system for system in systems if system not in SYSTEMS]:
             raise UserError(f"Expected the system to be one of {', '.join(SYSTEMS)}, but found {unknown[0]!r}.")
         for general, own in {"image_model": "fusion_model", "text_model": "sentence_model"}.items():

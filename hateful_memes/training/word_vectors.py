@@ -26,7 +26,7 @@ def locate_word_vectors(source: str) -> Path:
         return Path(source)
     from datasets import DownloadConfig, DownloadManager
 
-    manager = DownloadManager(download_config=DownloadConfig(cache_dir=cache_dir("word_vectors")))
+    manager = DownloadManager(download_config=DownloadConfig(cache_dir=cache_dir("word_vectors"), use_etag=False))
     try:
         return Path(manager.download_and_extract(source))
     except Exception as error:  # fsspec passes on whatever its back end raises.

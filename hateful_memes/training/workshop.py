@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from datasets import Dataset
 from torch import Tensor, nn
 from transformers import PreTrainedModel
@@ -20,7 +19,7 @@ from hateful_memes.models.labels import Task
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.views import Encoded, score_views
-from hateful_memes.processes import sharded
+from hateful_memes.processes import launched, sharded
 from hateful_memes.training import features
 from hateful_memes.training.loop import Stage, fit
 from hateful_memes.training.settings import Recipe, Settings
@@ -108,15 +107,15 @@ class Workshop:
 
         def inputs(indices: list[int]) -> dict[str, Tensor]:
             batch = processor.pad([examples[index].windows[0] for index in indices])
-            if frames := [frames[0] for index in indices if (frames := examples[index].frames) is not None]:
-                batch["image_embeds"] = torch.stack(frames)
+            if processor.image_size:
+                batch["image_embeds"] = torch.stack([examples[index].views()[0][1] for index in indices])
             return batch if neighbours is None else batch | {"neighbours": neighbours[indices]}
 
         def on_best(scores: np.ndarray, history: list[dict[str, Any]]) -> None:
             if self.on_best:
                 self.on_best(replace(trained, history=history), scores)
 
-        validate = partial(_scores, model, processor, validation)
+        validate = fast_math(launched().device)(partial(_scores, model, processor, validation))
         history = self.fit(model.config.system, model, inputs, lengths, validate, self.settings.loop, on_best=on_best)
         return replace(trained, history=history)
 
@@ -136,11 +135,10 @@ class Workshop:
 
 def decoding_workers() -> int:
     """A GPU needs images decoded ahead of it. A CPU has no core to spare for that."""
-    state = PartialState()
+    state = launched()
     return min(8, (os.cpu_count() or 1) // state.num_processes) if state.device.type == "cuda" else 0
 
 
 def _scores(model: PreTrainedModel, processor: MemeProcessor, memes: Sequence[Encoded]) -> np.ndarray:
-    model.to(PartialState().device).eval()
-    with fast_math(model.device):
-        return np.stack([scored.probabilities for scored in sharded(partial(score_views, model, processor), memes)])
+    model.to(launched().device).eval()
+    return np.stack([scored.probabilities for scored in sharded(partial(score_views, model, processor), memes)])

@@ -1,0 +1,106 @@
+"""Time the package beside its baselines in one run, on real memes, and print a Markdown table.
+
+    python scripts/speed.py WOAH_FOLDER --memes TABLE --txtbert MODEL --imgbert MODEL --fusion MODEL
+
+Rows whose model is not given are left out. Models are loaded and warmed up before the clock starts; decoding and
+tokenizing count. Run it on a quiet machine. `--scale` multiplies the number of memes, which suits 2 cores at 1.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import speed_baselines as baselines
+import torch
+from datasets import DatasetDict
+from torch.utils.flop_counter import FlopCounterMode
+
+import hateful_memes
+from hateful_memes.data.columns import memes_of
+from hateful_memes.data.inputs import read_inputs
+from hateful_memes.hardware import fast_math, has_bf16
+from hateful_memes.models.meme import Meme
+
+
+def seconds(work: partial) -> float:
+    start = time.perf_counter()
+    work()
+    if baselines.DEVICE.type != "cpu":
+        torch.accelerator.synchronize()
+    return time.perf_counter() - start
+
+
+def rate(work: baselines.Work, memes: Sequence[Meme]) -> float:
+    """Memes per second, after a warm-up."""
+    work(memes[:2])
+    return len(memes) / seconds(partial(work, memes))
+
+
+def matmul_rate() -> float:
+    """The machine's best GFLOP/s on a large matrix product, in the precision that `auto` picks."""
+    size = 2048 if baselines.DEVICE.type == "cpu" else 8192
+    matrix = torch.randn(size, size, device=baselines.DEVICE)
+    with fast_math(baselines.DEVICE):
+        return 2 * size**3 / min(seconds(partial(torch.mm, matrix, matrix)) for _ in range(8)) / 1e9
+
+
+def our_training(woah: DatasetDict, memes: int, task: str | None) -> float:
+    data = {"train": woah["train"].select(range(memes)), "validation": woah["validation"].select(range(16))}
+    with tempfile.TemporaryDirectory() as folder:
+        run = hateful_memes.train(data, "txtbert", task=task, epochs=1, output_dir=folder)
+    return run["history"][0]["memes_per_second"]
+
+
+def our_prediction(model: str, memes: Sequence[Meme], peak: float) -> tuple[float, str]:
+    """Memes per second, and the share of the machine's matrix-multiply rate that this is."""
+    classify = hateful_memes.pipeline(model)
+    speed = rate(lambda given: list(classify.score(given)), memes)
+    sample = memes[:: max(1, len(memes) // 16)]
+    with FlopCounterMode(display=False) as counter:
+        for meme in sample:  # One at a time, so that padding is not counted as work.
+            classify(meme)
+    return speed, f"{counter.get_total_flops() / len(sample) * speed / 1e9 / peak:.0%}"
+
+
+def row(work: str, baseline: str, theirs: float, ours: float, share: str = "") -> None:
+    print(f"| {work} | {baseline} | {theirs:.2f} | {ours:.1f} | {ours / theirs:.1f}x | {share} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("woah", help="the WOAH annotations, or `woah`")
+    parser.add_argument("--memes", help="a table of memes with images, for ImgBERT and Fusion")
+    parser.add_argument("--scale", type=int, default=1)
+    for system in ("txtbert", "imgbert", "fusion"):
+        parser.add_argument(f"--{system}", metavar="MODEL", help="a checkpoint with the default encoders")
+    args = parser.parse_args()
+    woah, scale, peak = hateful_memes.load_memes(args.woah, split="paper"), args.scale, matmul_rate()
+    train, dev = memes_of(woah["train"]), memes_of(woah["dev"])
+    print(f"{baselines.DEVICE}, {'bf16' if has_bf16(baselines.DEVICE) else 'fp32'}, {peak:,.0f} GFLOP/s\n")
+    print("| Work | Baseline | Its memes/s | Ours | Ratio | Share of matmul rate |\n|---|---|---|---|---|---|")
+
+    authors = rate(baselines.authors_training(baselines.longest(train)), train[: 64 * scale])
+    many = min(640 * scale, len(train))
+    one_task = our_training(woah, many, "hate")
+    row("Train TxtBERT, one task", "the authors' recipe", authors, one_task)
+    row("Train TxtBERT, one task", "stock `Trainer`", rate(baselines.stock_trainer(), train[:many]), one_task)
+    row("Train all three tasks", "the authors' recipe, three times", authors / 3, our_training(woah, many, None))
+    if args.txtbert:
+        texts = (dev + train)[: 384 * scale]
+        ours, loop = our_prediction(args.txtbert, texts, peak), baselines.authors_prediction(baselines.longest(dev))
+        row("Predict text, three tasks", "the authors' loop", rate(loop, dev[: 16 * scale]), *ours)
+        row("Predict text", "stock `pipeline`", rate(baselines.stock_pipeline(), texts), *ours)
+    memes = list(read_inputs([args.memes]))[: 64 * scale] if args.memes else []
+    if memes and args.imgbert:
+        ours = our_prediction(args.imgbert, memes, peak)
+        row("Predict with ImgBERT", "its encoders in stock fp32", rate(baselines.stock_imgbert(), memes), *ours)
+    if memes and args.fusion:
+        ours = our_prediction(args.fusion, memes[: 32 * scale], peak)
+        row("Predict with Fusion", "stock fp32 SigLIP 2", rate(baselines.stock_siglip(), memes[: 32 * scale]), *ours)
+        row("Predict with Fusion", "CLIP ViT-L/14", rate(baselines.clip_large(), memes[: 6 * scale]), *ours)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hateful_memes
+from hateful_memes.cli.main import COMMANDS
+from hateful_memes.inference.output import Output
+
+
+def test_a_bad_row_costs_only_that_row(command, checkpoint, test_memes, tmp_path):
+    good = test_memes[0]["image"]
+    (tmp_path / "half.png").write_bytes(Path(good).read_bytes()[:900])
+    rows = [
+        {"id": "007", "img": good, "text": "jazz"},
+        {"id": 2, "img": "half.png", "text": "jazz"},
+        {"id": 3, "img": "http://127.0.0.1:9/meme.png", "text": "jazz"},
+        {"id": 4, "img": good, "text": "a" * 20_001},
+        {"id": 5, "img": good, "text": "jazz"},
+    ]
+    (tmp_path / "memes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    outcome = command("predict", checkpoint("imgbert"), tmp_path / "memes.jsonl")
+    assert outcome.status == 1
+    assert [row["id"] for row in outcome.rows] == ["007", 2, 3, 4, 5]
+    assert [set(row) == {"id", "error"} for row in outcome.rows] == [False, True, True, True, False]
+    assert outcome.rows[0]["pred_theme"] == pytest.approx(outcome.rows[4]["pred_theme"], abs=1e-5)
+
+
+def test_a_folder_of_bare_images(command, checkpoint, test_memes, tmp_path):
+    (tmp_path / "b").mkdir()
+    paths = [
+        shutil.copy(meme["image"], tmp_path / name)
+        for meme, name in zip(test_memes, ["a.png", "b/c.png"], strict=False)
+    ]
+    outcome = command("predict", checkpoint("txtbert"), tmp_path)
+    assert [row["id"] for row in outcome.rows] == list(map(str, paths))
+    assert [row["text"].split() for row in outcome.rows] == [meme["text"].split() for meme in test_memes[:2]]
+    assert outcome.err.count("only the words") == 1
+
+
+def test_labels_are_those_that_pass_the_thresholds(command, checkpoint, demo_folder):
+    config = json.loads((checkpoint("txtbert") / "config.json").read_text())
+    thresholds = dict(zip(config["id2label"].values(), config["thresholds"], strict=True))
+    rows = command("predict", checkpoint("txtbert"), demo_folder / "train.jsonl").rows
+    assert any(row["labels"]["theme"] for row in rows)
+    for row in rows:
+        assert row["labels"]["theme"] == [name for name, score in row["pred_theme"].items() if score > thresholds[name]]
+
+
+def test_woah_rows_are_in_the_shared_tasks_format(command, tiny, tmp_path):
+    rows = [
+        {"id": i, "text": f"jazz {i}", "gold_hate": ["hateful"], "gold_pc": ["sex"], "gold_attack": ["attack_empty"]}
+        for i in range(30)
+    ]
+    (tmp_path / "train.json").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    hateful_memes.train(hateful_memes.load_memes(tmp_path, split="paper"), output_dir=tmp_path / "run", **tiny)
+    written = command("predict", tmp_path / "run", tmp_path, "--on", "dev").rows
+    assert [row["set_name"] for row in written] == ["dev"] * 3
+    hate, pc, attack = (written[0][f"pred_{task}"] for task in ("hate", "pc", "attack"))
+    assert hate["hateful"] + hate["not_hateful"] == pytest.approx(1)
+    assert (len(pc), len(attack)) == (6, 8)
+    assert pc.pop("pc_empty") == pytest.approx(1 - max(pc.values()))
+
+
+def test_an_output_file_is_not_overwritten_or_resumed_with_other_inputs(
+    command, checkpoint, demo_folder, tmp_path, monkeypatch
+):
+    output = tmp_path / "out.jsonl"
+    train, test = (
+        ["predict", checkpoint("txtbert"), demo_folder / name, "--output", output]
+        for name in ("train.jsonl", "test.jsonl")
+    )
+    write = Output.write
+
+    def fills_the_disk(self, row):
+        if row["id"] == 9:
+            self.file.write(b'{"id": 9, "pre')
+            raise OSError("No space left on device")
+        write(self, row)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Output, "write", fills_the_disk)
+        assert command(*train).status == 2
+    assert not output.exists()
+    assert "differs in its inputs" in command(*test).err
+    assert "after row 8" in command(*train).err
+    assert [json.loads(line)["id"] for line in output.read_text().splitlines()] == list(range(1, 43))
+    assert "--overwrite" in command(*test).err
+    assert command(*test, "--overwrite").status == 0
+    assert len(output.read_text().splitlines()) == 11
+
+
+def test_help_imports_no_heavy_library():
+    code = """
+import sys
+from hateful_memes.cli.main import build_parser
+print(build_parser().format_help())
+assert not {"torch", "transformers", "datasets", "numpy"} & set(sys.modules)
+"""
+    process = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    assert all(name in process.stdout for name in COMMANDS)

@@ -1,0 +1,193 @@
+import errno
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import hateful_memes
+from hateful_memes import UserError, checkpoints, train
+from hateful_memes.data.demo import LABEL_COLUMNS
+from hateful_memes.files import locked
+from hateful_memes.training import features
+from hateful_memes.training.batches import share_of, shuffled_batches
+from hateful_memes.training.loop import best_epoch
+from hateful_memes.training.settings import RECIPES
+from tests.tiny import as_arguments
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+@pytest.fixture
+def data(demo_folder, tmp_path):
+    """A copy of the demo set to spoil."""
+    return shutil.copytree(demo_folder, tmp_path / "data")
+
+
+def load(folder, **options):
+    return hateful_memes.load_memes(folder, label_columns=LABEL_COLUMNS, **options)
+
+
+def test_a_seed_reproduces_a_run(demo_memes, tiny, checkpoint, tmp_path):
+    train(demo_memes, "imgbert", output_dir=tmp_path / "same", **tiny)
+    train(demo_memes, "imgbert", output_dir=tmp_path / "other", seed=1, **tiny)
+    assert weights(tmp_path / "same") == weights(checkpoint("imgbert")) != weights(tmp_path / "other")
+
+
+def test_it_learns_a_label_that_one_word_decides(demo_memes, tiny, tmp_path):
+    memes = demo_memes.map(lambda row: {"text": "jazz" if row["picnic"] else "chess"})
+    run = train(memes, "txtbert", task="picnic", output_dir=tmp_path, **tiny | {"epochs": 15, "learning_rate": 5e-3})
+    assert run["history"][-1]["loss"] < 0.1
+    assert run["held_out"]["test"]["scores"]["picnic"]["f1_micro"] == 1
+
+
+def test_the_paper_recipe_stops_three_epochs_after_the_best_loss_and_keeps_it(demo_memes, tiny, tmp_path):
+    options = tiny | {"epochs": 30, "learning_rate": 0.02}
+    run = train(demo_memes, "txtbert", output_dir=tmp_path, recipe="paper", **options)
+    losses = [epoch["loss"] for epoch in run["history"]]
+    assert len(losses) == np.argmin(losses) + 4 < 30
+    kept = np.mean([task["macro_roc_auc"] for task in run["selection"]["scores"].values() if task["macro_roc_auc"]])
+    assert kept == pytest.approx(run["history"][np.argmin(losses)]["macro_roc_auc"])
+
+
+def test_the_best_epoch_falls_back_on_loss_where_roc_auc_is_undefined():
+    history = [{"macro_roc_auc": None, "loss": loss} for loss in (0.5, 0.3, 0.4)]
+    assert best_epoch(history, RECIPES["default"]) == 1
+
+
+def test_the_command_prints_labels_and_marks_selection_scores(command, demo_folder, tiny, tmp_path):
+    options = ["--system", "txtbert", "--label-column", "picnic", *as_arguments(tiny | {"learning_rate": 1e-9})]
+    outcome = command("train", demo_folder, "--output-dir", tmp_path, *options)
+    assert outcome.status == 0
+    assert "picnic: picnic 13" in outcome.err
+    assert "Selection scores on val" in outcome.out
+    assert "Held-out scores on test" in outcome.out
+    assert "beat constant scores on picnic" in outcome.out
+
+
+def test_a_diverging_loss_stops_the_run(demo_memes, tiny, tmp_path):
+    with pytest.raises(UserError, match="diverged"):
+        train(demo_memes, "txtbert", output_dir=tmp_path, **tiny | {"learning_rate": 1e20})
+    assert not (tmp_path / "config.json").exists()
+
+
+def test_other_work_is_never_overwritten_unasked(demo_memes, tiny, checkpoint, tmp_path, data):
+    folder = shutil.copytree(checkpoint("mnn-bert"), tmp_path / "run")
+    before = weights(folder)
+    assert train(demo_memes, "mnn-bert", output_dir=folder, **tiny)["finished"]
+    with pytest.raises(UserError, match=r"epochs 2 \(now 3\)"):
+        train(demo_memes, "mnn-bert", output_dir=folder, **tiny | {"epochs": 3})
+    shutil.copy(data / "img/00002.png", data / "img/00001.png")
+    with pytest.raises(UserError, match="other data"):
+        train(load(data), "mnn-bert", output_dir=folder, **tiny)
+    with pytest.raises(UserError, match="is not empty"):
+        train(demo_memes, "txtbert", output_dir=data, **tiny)
+    assert weights(folder) == before
+
+    (folder / "notes.txt").write_text("mine")
+    train(demo_memes, "txtbert", output_dir=folder, overwrite=True, **tiny)
+    assert weights(folder) == weights(checkpoint("txtbert"))
+    assert (folder / "notes.txt").read_text() == "mine"
+    assert not (folder / "memory.safetensors").exists()
+
+
+def test_two_runs_cannot_share_a_folder(demo_memes, tiny, tmp_path):
+    with locked(tmp_path), pytest.raises(UserError, match="Another run"):
+        train(demo_memes, "txtbert", output_dir=tmp_path, **tiny)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint_and_the_run_resumes(demo_memes, tiny, checkpoint, tmp_path, monkeypatch):
+    folder = shutil.copytree(checkpoint("imgbert"), tmp_path / "run")
+
+    def full(self, directory):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints.MemeProcessor, "save_pretrained", full)
+        with pytest.raises(OSError, match="No space"):
+            train(demo_memes, "txtbert", output_dir=folder, overwrite=True, **tiny)
+    assert hateful_memes.pipeline(folder).model.config.system == "imgbert"
+    train(demo_memes, "txtbert", output_dir=folder, **tiny)
+    assert weights(folder) == weights(checkpoint("txtbert"))
+
+
+def test_missing_images_stop_an_image_system_before_any_work(data, tiny, tmp_path):
+    (data / "img/00003.png").unlink()
+    with pytest.raises(UserError, match=r"1 of 42 images are missing: .*00003.png"):
+        train(load(data), "imgbert", output_dir=tmp_path / "run", **tiny)
+    assert not (tmp_path / "run").exists()
+    assert train(load(data), "txtbert", output_dir=tmp_path / "text", **tiny)["training_memes"] == 42
+    run = train(load(data, skip_missing=True), "imgbert", output_dir=tmp_path / "run", **tiny)
+    assert (run["training_memes"], run["data"]["skipped"]) == (41, 1)
+
+
+def test_a_broken_held_out_image_stops_the_run_before_any_work(data, tiny, tmp_path):
+    (data / "img/00060.png").write_bytes((data / "img/00060.png").read_bytes()[:900])
+    with pytest.raises(UserError, match=r"00060\.png"):
+        train(load(data), "imgbert", output_dir=tmp_path / "run", **tiny)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_table_with_no_text_is_read_by_ocr_once(data, tiny, tmp_path, monkeypatch):
+    rows = [json.loads(line) for line in (data / "train.jsonl").read_text().splitlines()[:6]]
+    (data / "bare.csv").write_text("img,picnic\n" + "".join(f"{row['img']},{i % 2}\n" for i, row in enumerate(rows)))
+    memes = hateful_memes.load_memes(data / "bare.csv", label_columns=["picnic"])
+    train(memes, "txtrac", output_dir=tmp_path / "first", **tiny)
+    texts = hateful_memes.pipeline(tmp_path / "first").model.memory.texts
+    assert len(texts) == 5
+    assert all(any(row["word"] in text for row in rows) for text in texts)
+    monkeypatch.setattr(features, "read_text", None)
+    train(memes, "txtrac", output_dir=tmp_path / "second", **tiny)
+    assert weights(tmp_path / "first") == weights(tmp_path / "second")
+
+
+def test_the_image_encoder_is_fine_tuned_and_then_frozen(checkpoint, tiny):
+    def encoder(tensors):
+        return {name.partition("timm_model.")[2] or name: tensor for name, tensor in tensors.items()}
+
+    def part(system):
+        tensors = load_file(checkpoint(system) / "model.safetensors")
+        return encoder({name: tensor for name, tensor in tensors.items() if name.startswith("image_encoder.")})
+
+    base, imgbert, mnn = (
+        encoder(load_file(f"{tiny['image_model']}/model.safetensors")),
+        part("imgbert"),
+        part("mnn-bert"),
+    )
+    assert not torch.equal(base["features.norm5.weight"], imgbert["features.norm5.weight"])
+    assert all(torch.equal(imgbert[name], mnn[name]) for name in base)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"system": "bert"}, "one of txtbert"),
+        ({"task": "mood"}, "mood"),
+        ({"epochs": 0}, "--epochs"),
+        ({"recipe": "best"}, "recipe"),
+        ({"max_fpr": 0.01}, "takes 299 validation memes"),
+        ({"text_model": "no/such-model"}, "cannot load no/such-model"),
+    ],
+)
+def test_mistakes_are_named(demo_memes, tiny, tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        train(demo_memes, output_dir=tmp_path, **{"system": "txtbert"} | tiny | options)
+    assert train(demo_memes, "txtbert", output_dir=tmp_path, **tiny)["finished"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_batches_hold_every_meme_once_and_shares_add_up(seed):
+    rng = np.random.default_rng(seed)
+    lengths, size, processes = rng.integers(3, 90, rng.integers(900, 2000)), int(rng.integers(2, 33)), seed + 1
+    batches = shuffled_batches(lengths, size, rng)
+    assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
+    assert sum(len(batch) * lengths[batch].max() for batch in batches) < 1.1 * lengths.sum()
+    for batch in batches:
+        shares = [share_of(batch, rank, processes) for rank in range(processes)]
+        assert np.mean([weight * lengths[share].mean() for share, weight in shares]) == pytest.approx(
+            lengths[batch].mean()
+        )
