@@ -21,7 +21,6 @@ _HOMES = {
     "train": "training.train",
     "load_memes": "data.load",
     "score": "evaluation.score_files",
-    "serve": "app.server",
 }
 
 __all__ = ["METRIC_PATH", *_HOMES]
