@@ -13,7 +13,7 @@ from hateful_memes.inference.verdict import Verdict, check_label, preview, verdi
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import read_frames
 from hateful_memes.models.meme import Meme
-from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction, _as_meme
+from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction, as_meme
 from hateful_memes.rendering import render
 
 
@@ -112,6 +112,6 @@ class Explainer:
 
 
 def _with_id(given: Any) -> Meme:
-    meme = _as_meme(given)
+    meme = as_meme(given)
     id_ = given.get("id", meme.id) if isinstance(given, Mapping) else meme.id
     return replace(meme, id=os.fspath(meme.image) if id_ is None and isinstance(meme.image, str | os.PathLike) else id_)

@@ -82,7 +82,7 @@ class MemeClassificationPipeline(SafePush, Pipeline):
         self._sanitize_parameters(**kwargs)
         if isinstance(inputs, Mapping | str | bytes) or not isinstance(inputs, Iterable):
             return self([inputs])[0]
-        results = map(self.postprocess, self.score(map(_as_meme, inputs)))
+        results = map(self.postprocess, self.score(map(as_meme, inputs)))
         return list(results) if isinstance(inputs, list | tuple) else results
 
     def score(self, memes: Iterable[Meme]) -> Iterator[Prediction]:
@@ -192,7 +192,7 @@ def for_captioner(frame: Image.Image) -> Image.Image:
     return frame.reduce(max(1, max(frame.size) // CAPTION_PIXELS))
 
 
-def _as_meme(given: Any) -> Meme:
+def as_meme(given: Any) -> Meme:
     if isinstance(given, Meme):
         return given
     if isinstance(given, Mapping):
