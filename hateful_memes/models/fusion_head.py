@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
 # Of a cosine between memes: the image tower, the text tower, and the sentence encoder's two layers.
-SHARES = (0.5, 0.2, 0.15, 0.15)
-LINEAR_SCALE = 0.3  # Of the linear terms against the products. The smaller a term, the more the fit restrains it.
+SHARES = (0.7, 0.12, 0.09, 0.09)
 
 
 class FusionHead(nn.Module):
@@ -38,12 +37,18 @@ class FusionHead(nn.Module):
         parts = (self.unit(vectors) - self.centre).split(self.widths, dim=1)
         return torch.cat([share**0.5 * normalize(part, eps=1e-2) for share, part in zip(SHARES, parts, strict=True)], 1)
 
+    def balanced(self, joint: Tensor) -> Tensor:
+        """The joint vector with half of it for the picture. Neighbours vote best with more, and the head fits worse."""
+        picture, words = joint.tensor_split([self.widths[0]], dim=1)
+        return torch.cat([picture * (0.5 / SHARES[0]) ** 0.5, words * (0.5 / sum(SHARES[1:])) ** 0.5], dim=1)
+
     def terms(self, joint: Tensor) -> Tensor:
-        """`[batch, terms]`: the joint vector, then the product of every two of its components."""
-        reduced = joint @ self.components.float()
+        """`[batch, terms]`: the balanced vector, then the product of every two of its components."""
+        balanced = self.balanced(joint)
+        reduced = balanced @ self.components.float()
         first, second = torch.triu_indices(reduced.shape[1], reduced.shape[1], device=joint.device)
         products = reduced[:, first] * reduced[:, second] * torch.where(first == second, 1, 2**0.5)
-        return torch.cat([LINEAR_SCALE * joint, products], dim=1)
+        return torch.cat([balanced, products], dim=1)
 
     def forward(self, joint: Tensor, vote: Tensor | None = None) -> Tensor:
         """Calibrated `[batch, labels]` logits, with or without the memory's `[batch, labels]` vote."""

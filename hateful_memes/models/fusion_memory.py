@@ -7,8 +7,8 @@ from torch.nn.functional import normalize, pad
 from .memory import Memory
 from .towers import THUMBNAIL
 
-NEIGHBOURS = 16
-TEMPERATURE = 0.1
+NEIGHBOURS = 32
+TEMPERATURE = 0.2
 
 # Cosines from which a meme is a copy. It has to reach both.
 SAME_PICTURE = 0.8

@@ -46,7 +46,10 @@ def fusion(workshop: Workshop) -> Trained:
         {"meme": model.head.join(views.vectors), "outline": outline(thumbnails), "labels": torch.tensor(gold[owners])},
     )
     details = {
-        "hyperparameters": {"rank": model.config.rank, "penalties": fitted.penalties},
+        "hyperparameters": {
+            "rank": model.config.rank,
+            **{f"{task} {name}": value for task, each in fitted.chosen.items() for name, value in each.items()},
+        },
         "calibration": {
             "memes": len(memes),
             "prevalence": gold.mean(axis=0).tolist(),

@@ -2,7 +2,7 @@
 
 It does not use the training loop. The head is linear in its weights, so ridge regression gives them in closed form,
 and with them the exact score of each meme from a head that never saw the meme or its group. Those scores choose the
-penalty, the calibration and the thresholds, with no epochs to pick and no memes set aside.
+penalty, the weight of the products, the calibration and the thresholds, with no memes set aside.
 """
 
 import logging
@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 MAX_RANK = 48
 LINEAR_RANK = 512  # The components that the linear terms are fitted on. More only take longer.
 MEMES_PER_COMPONENT = 8  # With as many components as memes, the weights would spell out each meme's vector.
-PENALTIES = (16.0, 8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.1, 0.03, 0.01)
+PRODUCT_SCALES = (0.3, 1.2, 3.0)  # Against the linear terms. The smaller a term, the more the penalty restrains it.
+PENALTIES = (50.0, 20.0, 10.0, 5.0, 2.5, 1.5, 0.7, 0.3, 0.1, 0.03)
 
 
 @dataclass
@@ -43,12 +44,21 @@ class Views:
 
 @dataclass
 class Fitted:
-    """The probabilities, `[memes, labels]`, are out of fold. `penalties` has one for each task."""
+    """The probabilities, `[memes, labels]`, are out of fold. `chosen` is each task's product scale and penalty."""
 
     head: FusionHead
     probabilities: np.ndarray
     probabilities_without_memory: np.ndarray
-    penalties: dict[str, float]
+    chosen: dict[str, dict[str, float]]
+
+
+@dataclass
+class _Trial:
+    """The head's `weight` under some settings, and its out-of-fold `[views, labels]` scores."""
+
+    settings: dict[str, float]
+    weight: Tensor
+    scores: Tensor
 
 
 @torch.no_grad()
@@ -62,27 +72,35 @@ def fit_head(
     head = FusionHead(widths, rank, gold.shape[1])
     head.centre.copy_(weights @ head.unit(views.vectors) / len(gold))
     joint = head.join(views.vectors)
-    components = spectrum((joint.T * weights) @ joint)[1][:, :LINEAR_RANK]
-    head.components.copy_(components[:, : head.components.shape[1]])
+    balanced = head.balanced(joint)
+    components = spectrum((balanced.T * weights) @ balanced)[1][:, :LINEAR_RANK]
+    head.components.copy_(components[:, :rank])
 
     linear, products = head.terms(joint).tensor_split([joint.shape[1]], dim=1)
-    ridge = Ridge(torch.cat([linear @ components, products], dim=1), weights, view_groups)
     targets = (labels - labels.mean(0))[views.owners]
-    trials = {penalty: ridge.left_out(targets, penalty) for penalty in PENALTIES}
-    explained = {penalty: _explained(views.highest(trial), labels) for penalty, trial in trials.items()}
-    scores, penalties = torch.empty_like(targets), {}
+    trials = []
+    for scale in PRODUCT_SCALES:
+        ridge = Ridge(torch.cat([linear @ components, scale * products], dim=1), weights, view_groups)
+        for penalty in PENALTIES:
+            on_components, on_products = ridge.coefficients(targets, penalty).tensor_split([components.shape[1]], dim=1)
+            weight = torch.cat([on_components @ components.T, scale * on_products], dim=1)
+            trials.append(
+                _Trial({"product_scale": scale, "penalty": penalty}, weight, ridge.left_out(targets, penalty))
+            )
+
+    explained = torch.stack([_explained(views.highest(trial.scores), labels) for trial in trials])
+    scores, chosen = torch.empty_like(targets), {}
     for task, columns in task_columns(tasks).items():
-        penalties[task.name] = best = max(PENALTIES, key=lambda penalty: float(explained[penalty][columns].sum()))
-        linear, products = ridge.coefficients(targets[:, columns], best).tensor_split([components.shape[1]], dim=1)
-        head.weight[columns] = torch.cat([linear @ components.T, products], dim=1)
-        scores[:, columns] = trials[best][:, columns]
+        best = trials[explained[:, columns].sum(1).argmax()]
+        head.weight[columns], scores[:, columns] = best.weight[columns], best.scores[:, columns]
+        chosen[task.name] = best.settings
 
     evidence = [scores, _votes_of_other_groups(joint, labels[views.owners], view_groups)]
     head.with_vote.copy_(_calibration(evidence, views, labels))
     head.alone.copy_(_calibration(evidence[:1], views, labels))
     logits = calibrated(head.with_vote, evidence), calibrated(head.alone, evidence[:1])
     with_memory, without_memory = (views.highest(each).sigmoid().numpy() for each in logits)
-    return Fitted(head, with_memory, without_memory, penalties)
+    return Fitted(head, with_memory, without_memory, chosen)
 
 
 def _usable(groups: np.ndarray) -> np.ndarray:

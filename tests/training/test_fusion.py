@@ -97,7 +97,7 @@ def test_towers_give_the_encoders_own_features(model_type, demo_memes, test_meme
         loaded.model.text_encoder(inputs), clip.get_text_features(inputs["input_ids"]).pooler_output
     )
     output = loaded.model(**inputs)
-    assert output.neighbours.shape == output.similarities.shape == (11, 16)
+    assert output.neighbours.shape == output.similarities.shape == (11, 32)
 
 
 def test_other_encoders_are_refused(demo_memes, tiny, tmp_path):
