@@ -76,7 +76,7 @@ def cross_validate(
             rows, [""] * len(rows), {"meme": head.join(train.vectors), "labels": torch.tensor(gold[known][rows])}
         )
         joint, thresholds = head.join(test.vectors), choose_thresholds(tasks, fitted.probabilities, gold[known]).values
-        for name, logits in {FUSION: head(joint, vote(memory, joint)[0]), HEAD_ALONE: head(joint)}.items():
+        for name, logits in {FUSION: head(joint, vote(memory, joint, widths[0])[0]), HEAD_ALONE: head(joint)}.items():
             results[name][0][new], results[name][1][new] = test.highest(logits).sigmoid().numpy(), thresholds
         trials[:, new] = logistic_regression(head, train, gold[known], test)
     best = max(trials, key=lambda trial: roc_auc(trial, gold))

@@ -11,8 +11,8 @@ import io
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +21,11 @@ from torch.nn.functional import normalize
 
 import hateful_memes
 from hateful_memes.data.columns import memes_of
-from hateful_memes.models.fusion_memory import outline
 from hateful_memes.models.images import read_frames
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.memory import Memory
 from hateful_memes.models.pipeline import MemeClassificationPipeline
-from hateful_memes.training.fusion import embed_views
+from hateful_memes.training.fusion import cached_scores
 
 LARGE_MEMORY = 100_000
 
@@ -37,16 +36,9 @@ def saved_again(meme: Meme, quality: int, scale: float = 1) -> Meme:
     return replace(meme, image=file.getvalue())
 
 
-@torch.no_grad()
-def scores(classify: MemeClassificationPipeline, memes: Sequence[Meme]) -> np.ndarray:
-    """The pipeline's probabilities, by way of the feature cache, since each picture is scored several times."""
-    views, thumbnails = embed_views(classify.model, classify.processor, memes)
-    output = classify.model.judge({"meme": classify.model.head.join(views.vectors), "outline": outline(thumbnails)})
-    return views.highest(output.logits).sigmoid().numpy()
-
-
 def measure_edits(classify: MemeClassificationPipeline, memes: list[Meme], others: list[Meme]) -> None:
     """`others` lend the unrelated texts and pictures."""
+    scores = partial(cached_scores, classify.model, classify.processor)
     pairs = list(zip(memes, others * len(memes), strict=False))
     forms = {
         "The meme itself": memes,
@@ -55,7 +47,7 @@ def measure_edits(classify: MemeClassificationPipeline, memes: list[Meme], other
         "Its picture, unrelated text": [replace(meme, text=other.text) for meme, other in pairs],
         "Its text, unrelated picture": [replace(meme, image=other.image) for meme, other in pairs],
     }
-    config, before = classify.model.config, {name: scores(classify, form) for name, form in forms.items()}
+    config, before = classify.model.config, {name: scores(form) for name, form in forms.items()}
     labels, names = before["The meme itself"] <= config.thresholds, np.array(list(config.id2label.values()))
     taught = [
         {"image": m.image, "text": m.text, "labels": list(names[row])} for m, row in zip(memes, labels, strict=True)
@@ -64,12 +56,12 @@ def measure_edits(classify: MemeClassificationPipeline, memes: list[Meme], other
 
     print(f"{f'Of {len(memes)} added memes':30}{'taken as a copy':>17}{'decision changed':>18}{'mean change':>13}")
     for name, form in forms.items():
-        after = scores(classify, form)
+        after = scores(form)
         copies = (np.abs(after - labels) < 1e-4).all(axis=1).sum()
         changed = ((after > config.thresholds) != (before[name] > config.thresholds)).any(axis=1).sum()
         print(f"{name:30}{copies:17}{changed:18}{np.abs(after - before[name]).mean():13.3f}")
     hateful_memes.remove_from_memory(classify, ids)
-    drift = max(np.abs(scores(classify, form) - before[name]).max() for name, form in forms.items())
+    drift = max(np.abs(scores(form) - before[name]).max() for name, form in forms.items())
     print(f"Largest difference from the earlier scores after removal: {drift:.1e}", flush=True)
 
 

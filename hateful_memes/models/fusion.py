@@ -67,14 +67,14 @@ class FusionModel(MemeModel):
         with torch.autocast(joint.device.type, enabled=False):
             if self.training:
                 return MemeOutput(logits=self.head(joint))
-            if memory.first_added:
-                votes, cosines, rows = vote(memory, joint)
-                probabilities = self.head(joint, votes).sigmoid()
-            else:  # The vote was calibrated on the training memes, and a few added ones cannot stand in for them.
-                cosines, rows = vote(memory, joint)[1:] if len(memory) else (None, None)
-                probabilities = self.head(joint).sigmoid()
-            if rows is not None and memory.pictures:
-                is_copy, row = added_copies(memory, joint[:, self.head.widths[0] :], keys["outline"], rows)
+            if not len(memory):
+                return MemeOutput(logits=as_logits(self.head(joint).sigmoid()))
+            picture_width = self.head.widths[0]
+            votes, cosines, rows = vote(memory, joint, picture_width)
+            # The vote was calibrated on the training memes, and a few added ones cannot stand in for them.
+            probabilities = self.head(joint, votes if memory.first_added else None).sigmoid()
+            if memory.pictures:
+                is_copy, row = added_copies(memory, joint[:, picture_width:], keys["outline"], rows)
                 probabilities = memory.column("labels", row.device)[row].where(is_copy[:, None], probabilities)
         return MemeOutput(logits=as_logits(probabilities), neighbours=rows, similarities=cosines)
 
@@ -85,7 +85,9 @@ class FusionModel(MemeModel):
                 "Fusion needs sentence_ids, and found none. Use the checkpoint's processor, not its tokenizer."
             )
         sentences = self.sentence_encoder(sentence_tokens(tokens["sentence_ids"]))
-        vectors, thumbnails = self.split(image_embeds, self.text_encoder(tokens), sentences)
+        return self.keys_of(*self.split(image_embeds, self.text_encoder(tokens), sentences))
+
+    def keys_of(self, vectors: Tensor, thumbnails: Tensor) -> dict[str, Tensor]:
         return {"meme": self.head.join(vectors), "outline": outline(thumbnails)}
 
     def split(self, image_embeds: Tensor, texts: Tensor, sentences: Tensor) -> tuple[Tensor, Tensor]:

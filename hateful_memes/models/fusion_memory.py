@@ -16,11 +16,22 @@ SAME_WORDS = 0.8
 EQUALLY_CLOSE = 0.02  # Wordings that are this close to the best match are level with it, so the newest wins.
 
 
-def vote(memory: Memory, joint: Tensor, exclude: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """The neighbours' weighted mean labels, `[batch, labels]`, then their cosines and rows, each `[batch, k]`."""
+def vote(
+    memory: Memory, joint: Tensor, picture_width: int, exclude: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The neighbours' weighted mean labels, `[batch, labels]`, then their cosines and rows, each `[batch, k]`.
+
+    An added meme is only as close as the less alike of its picture and its words, so neither spreads its labels alone.
+    """
     cosines, rows = memory.search("meme", joint, NEIGHBOURS, exclude=exclude)
+    closeness = cosines
+    if memory.pictures:
+        found = memory.column("meme", rows.device)[rows]  # [batch, k, width]
+        parts = slice(picture_width), slice(picture_width, None)
+        lesser = torch.minimum(*(_cosines(normalize(joint[:, part]), found[..., part]) for part in parts))
+        closeness = lesser.where(rows >= memory.first_added, cosines)
     labels = memory.column("labels", rows.device)[rows]  # [batch, k, labels]
-    return ((cosines / TEMPERATURE).softmax(1)[..., None] * labels).sum(1), cosines, rows
+    return ((closeness / TEMPERATURE).softmax(1)[..., None] * labels).sum(1), cosines, rows
 
 
 def outline(thumbnails: Tensor) -> Tensor:

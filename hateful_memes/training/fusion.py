@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer, TokenizersBackend
@@ -13,22 +14,26 @@ from hateful_memes.data.splits import groups_of
 from hateful_memes.evaluation.scores import calibration_error, score_tasks
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.fusion import FusionModel
-from hateful_memes.models.fusion_memory import outline
 from hateful_memes.models.labels import Task
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.towers import reads_padding
-from hateful_memes.processes import on_main
+from hateful_memes.processes import launched, on_main
 from hateful_memes.training import pretrained
 from hateful_memes.training.features import embed_windows, encode
 from hateful_memes.training.fusion_fit import Views, fit_head
 from hateful_memes.training.settings import Settings
-from hateful_memes.training.workshop import Trained, Workshop
+from hateful_memes.training.workshop import Split, Trained, Workshop
 
 log = logging.getLogger(__name__)
 
 SENTENCE_LENGTH = 256
 CLIP_LIKE = f"a CLIP-like model, such as {Settings.fusion_model}"
+
+
+class TrainedFusion(Trained):
+    def scores(self, split: Split) -> np.ndarray:
+        return cached_scores(self.model, self.processor, split.memes)
 
 
 def fusion(workshop: Workshop) -> Trained:
@@ -40,11 +45,8 @@ def fusion(workshop: Workshop) -> Trained:
     fitted = on_main(lambda: fit_head(views, model.head.widths, tasks, gold, groups_of(memes)))
     model.head, model.config.rank = fitted.head, fitted.head.components.shape[1]
     owners = views.owners.tolist()
-    model.memory.fill(
-        [memes[index].id for index in owners],
-        [memes[index].text for index in owners],
-        {"meme": model.head.join(views.vectors), "outline": outline(thumbnails), "labels": torch.tensor(gold[owners])},
-    )
+    columns = {**model.keys_of(views.vectors, thumbnails), "labels": torch.from_numpy(gold[owners])}
+    model.memory.fill([memes[index].id for index in owners], [memes[index].text for index in owners], columns)
     details = {
         "hyperparameters": {
             "rank": model.config.rank,
@@ -59,7 +61,7 @@ def fusion(workshop: Workshop) -> Trained:
         },
     }
     base_models = [settings.fusion_model, settings.sentence_model]
-    return Trained(model, processor, base_models, held_back=(fitted.probabilities, gold), details=details)
+    return TrainedFusion(model, processor, base_models, held_back=(fitted.probabilities, gold), details=details)
 
 
 def untrained_fusion(settings: Settings, tasks: Sequence[Task]) -> tuple[FusionModel, MemeProcessor]:
@@ -104,6 +106,16 @@ def _unsuitable(name: str, config: Any) -> UserError:
         f"Expected {CLIP_LIKE}, with a text tower and an image tower of fixed size, but {name} is a "
         f"{config.model_type} model. Name another, or choose another --system."
     )
+
+
+@torch.no_grad()
+def cached_scores(model: FusionModel, processor: MemeProcessor, memes: Sequence[Meme]) -> np.ndarray:
+    """The pipeline's `[memes, labels]` probabilities, with no encoder run for a picture or text that is cached."""
+    views, thumbnails = embed_views(model, processor, memes)
+    model.to(device := launched().device).eval()
+    batches = zip(views.vectors.to(device).split(256), thumbnails.to(device).split(256), strict=True)
+    logits = torch.cat([model.judge(model.keys_of(*batch))["logits"] for batch in batches])
+    return views.highest(logits.cpu()).sigmoid().numpy()
 
 
 def embed_views(model: FusionModel, processor: MemeProcessor, memes: Sequence[Meme]) -> tuple[Views, Tensor]:

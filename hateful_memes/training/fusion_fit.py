@@ -95,7 +95,7 @@ def fit_head(
         head.weight[columns], scores[:, columns] = best.weight[columns], best.scores[:, columns]
         chosen[task.name] = best.settings
 
-    evidence = [scores, _votes_of_other_groups(joint, labels[views.owners], view_groups)]
+    evidence = [scores, _votes_of_other_groups(joint, widths[0], labels[views.owners], view_groups)]
     head.with_vote.copy_(_calibration(evidence, views, labels))
     head.alone.copy_(_calibration(evidence[:1], views, labels))
     logits = calibrated(head.with_vote, evidence), calibrated(head.alone, evidence[:1])
@@ -118,13 +118,13 @@ def _explained(scores: Tensor, labels: Tensor) -> Tensor:
     return (scores * labels).sum(0).clamp(min=0).square() / scores.square().sum(0).clamp(min=1e-12)
 
 
-def _votes_of_other_groups(joint: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
+def _votes_of_other_groups(joint: Tensor, picture_width: int, labels: Tensor, groups: Tensor) -> Tensor:
     in_order, order = groups.sort(stable=True)
     memory = Memory()
     memory.fill(order.tolist(), [""] * len(order), {"meme": joint[order], "labels": labels[order]})
     own_rows = torch.stack([torch.searchsorted(in_order, groups, right=right) for right in (False, True)], dim=1)
     chunks = zip(joint.split(1024), own_rows.split(1024), strict=True)
-    return torch.cat([vote(memory, queries, exclude=own)[0] for queries, own in chunks])
+    return torch.cat([vote(memory, queries, picture_width, exclude=own)[0] for queries, own in chunks])
 
 
 @torch.enable_grad()

@@ -9,8 +9,10 @@ import hateful_memes
 from hateful_memes import UserError
 from hateful_memes.checkpoints import load_checkpoint
 from hateful_memes.evaluation.scores import calibration_error
+from hateful_memes.models.fusion_memory import vote
 from hateful_memes.models.labels import Task
-from hateful_memes.models.towers import ImageTower
+from hateful_memes.models.memory import Memory
+from hateful_memes.models.towers import ImageTower, SentenceEncoder, TextTower
 from hateful_memes.training.fusion_fit import Views, fit_head
 from hateful_memes.training.ridge import Ridge
 from tests.tiny import save_clip
@@ -73,6 +75,17 @@ def test_is_calibrated_for_the_highest_of_several_views():
     assert calibration_error(new.highest(head(head.join(new.vectors))).sigmoid().detach().numpy(), new_gold) < 0.04
 
 
+def test_added_meme_votes_by_picture_and_words_together():
+    def share_of_added(picture, words):
+        memory, stored = Memory(), torch.tensor([[0.6, 0.8, 0.6, 0.8], [1, 0, 1, 0]]) / 2**0.5
+        memory.fill(["old", "new"], ["", ""], {"meme": stored, "labels": torch.tensor([[0.0], [1]])}, {"new": b""})
+        return vote(memory, torch.tensor([[*picture, *words]]), picture_width=2)[0].item()
+
+    assert share_of_added([1.0, 0], [1.0, 0]) > 0.8
+    assert share_of_added([1.0, 0], [0.0, 1]) < 0.05
+    assert share_of_added([0.0, 1], [1.0, 0]) < 0.05
+
+
 @pytest.mark.parametrize("memes", [2, 20])
 def test_few_memes_and_labels_with_one_class(memes):
     gold = np.stack([np.zeros(memes), np.ones(memes), np.arange(memes) % 2], axis=1)
@@ -102,12 +115,13 @@ def test_towers_give_the_encoders_own_features(model_type, demo_memes, test_meme
 
 def test_other_encoders_are_refused(demo_memes, tiny, tmp_path):
     with pytest.raises(UserError, match="Expected a CLIP-like model"):
-        hateful_memes.train(demo_memes, "fusion", output_dir=tmp_path, image_model=tiny["image_model"])
+        hateful_memes.train(demo_memes, output_dir=tmp_path, **tiny | {"fusion_model": tiny["image_model"]})
 
 
-def test_second_run_embeds_no_picture(checkpoint, demo_memes, tiny, tmp_path, monkeypatch):
+def test_second_run_runs_no_encoder(checkpoint, demo_memes, tiny, tmp_path, monkeypatch):
     first = load_checkpoint(checkpoint("fusion")).model.config.run
-    monkeypatch.delattr(ImageTower, "forward")
+    for encoder in (ImageTower, TextTower, SentenceEncoder):
+        monkeypatch.delattr(encoder, "forward")
     assert hateful_memes.train(demo_memes, output_dir=tmp_path, **tiny)["calibration"] == first["calibration"]
 
 
