@@ -1,10 +1,9 @@
 """Writing a checkpoint folder whole, and loading one with the installed code alone."""
 
-import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,14 +18,12 @@ from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import resolve_revision
 
 import hateful_memes.auto  # noqa: F401
-from hateful_memes.data.ids import canonical_id
 from hateful_memes.files import locked
 from hateful_memes.hub.cards import write_card
 from hateful_memes.models.base import require_all_weights
 from hateful_memes.models.config import check_format
 from hateful_memes.models.encoders import compute_only_cls
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.meme import Meme
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.remote import attach_code
@@ -38,21 +35,11 @@ _WRITING, _WRITTEN = ".writing", ".written"
 
 @dataclass
 class Checkpoint:
-    """`trained_on` holds the `fingerprint` of each training meme."""
+    """`trained_on` holds the `meme_keys` of the training memes."""
 
     model: PreTrainedModel
     processor: MemeProcessor
     trained_on: set[str] = field(default_factory=set)
-
-
-def fingerprint(meme: Meme) -> str:
-    """A short hash that recognises a training meme without revealing it."""
-    text = " ".join((meme.text or "").split())
-    return hashlib.sha256(json.dumps([canonical_id(meme.id), text]).encode()).hexdigest()[:12]
-
-
-def fingerprints(memes: Iterable[Meme]) -> set[str]:
-    return set(map(fingerprint, memes))
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:

@@ -38,14 +38,21 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def locked(folder: Path, wait: float = 0) -> Iterator[None]:
-    """Keep other runs and edits out of a folder. The system frees the lock if the process is killed."""
+def locked(target: Path, wait: float = 0, lock_file: Path | None = None) -> Iterator[None]:
+    """Keep other runs out of `target`, by default with a file inside it. The system frees a killed process's lock."""
     from filelock import FileLock, Timeout
 
-    folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / LOCK_FILE).acquire(timeout=wait)
+        lock = FileLock(lock_file or target / LOCK_FILE).acquire(timeout=wait)
     except Timeout:
-        raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
+        raise UserError(f"Another run is writing to {target}. Wait for it, or choose another place.") from None
     with lock:
         yield
+
+
+def file_stamp(path: Path) -> list[int] | None:
+    """A file's size and time, or None if it is not there."""
+    try:
+        return [path.stat().st_size, path.stat().st_mtime_ns]
+    except (OSError, ValueError):
+        return None

@@ -13,6 +13,6 @@ def has_int8(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx2_supported()
 
 
-def fast_math(device: torch.device) -> torch.autocast:
+def fast_math(device: torch.device, enabled: bool = True) -> torch.autocast:
     """A context in which matrix products run in bf16 where the hardware has it."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and has_bf16(device))

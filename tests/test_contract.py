@@ -87,7 +87,7 @@ def test_reloaded_model_has_the_scores_it_was_saved_with(system, checkpoint, dem
         classify.tasks, scores(classify(demo_memes["test"])), gold_of(demo_memes["test"], classify.tasks)
     )
     saved = classify.model.config.run["held_out"]["test"]["scores"]
-    tolerance = 0.15 if has_bf16(classify.device) else 1e-9  # Training scores in bf16 where it can.
+    tolerance = 0.15 if system == "fusion" and has_bf16(classify.device) else 1e-9  # Its features are then in bf16.
     for task, figures in found.items():
         assert figures["roc_auc"] == pytest.approx(saved[task]["roc_auc"], abs=tolerance)
 

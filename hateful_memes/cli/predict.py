@@ -22,8 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from hateful_memes.checkpoints import read_config
+    from hateful_memes.files import file_stamp
     from hateful_memes.inference.loading import pipeline
-    from hateful_memes.inference.output import file_stamp, inputs_digest, resumable_output
+    from hateful_memes.inference.output import inputs_digest, resumable_output
     from hateful_memes.inference.predict import predict
     from hateful_memes.processes import is_main, on_main, progress
 

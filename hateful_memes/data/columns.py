@@ -13,7 +13,7 @@ from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import cell_text
 from hateful_memes.data.tables import column_name
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.labels import HATE, Task, task_columns
+from hateful_memes.models.labels import HATE, Task
 from hateful_memes.models.meme import Meme
 
 ORIGIN_PREFIX = "Read by hateful-memes: "  # Starts `info.description`, which survives `select`, `filter` and `map`.
@@ -76,19 +76,6 @@ def is_labelled(dataset: Dataset) -> bool:
 def gold_of(dataset: Dataset, tasks: Sequence[Task]) -> np.ndarray:
     """0/1 float32 `[memes, labels]`, with columns as `task_columns(tasks)`. A label the data never shows is 0."""
     return gold_matrix(_labels(dataset), tasks, f"The split '{dataset.split}'" if dataset.split else "The data")
-
-
-def votes_of(dataset: Dataset, tasks: Sequence[Task]) -> np.ndarray | None:
-    """The share of annotators who chose each label, and gold where nobody voted. None if the data has no votes."""
-    votes = {task: _cells(dataset, f"{task.name}_votes") for task in tasks}
-    if not any(any(cells) for cells in votes.values()):
-        return None
-    shares = gold_of(dataset, tasks)
-    for task, columns in task_columns(tasks).items():
-        for index, cell in enumerate(votes[task]):
-            if cell:
-                shares[index, columns] = [sum(label in vote for vote in cell) / len(cell) for label in task.labels]
-    return shares
 
 
 def column_of(dataset: Dataset, name: str) -> list[str]:

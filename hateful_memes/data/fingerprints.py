@@ -1,14 +1,12 @@
 """What makes two texts or two images the same."""
 
-import sqlite3
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 from tqdm import tqdm
 
+from hateful_memes.cache import recall, remember
 from hateful_memes.data.image_files import is_present
-from hateful_memes.files import cache_dir
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest, read_frames
 from hateful_memes.models.meme import ImageSource, plain_text
@@ -23,43 +21,37 @@ def text_key(text: str | None) -> str | None:
 
 def image_keys(images: Sequence[ImageSource | None]) -> list[str | None]:
     """Perceptual hashes, cached by content. None for an image that is missing or unreadable."""
-    keys: list[str | None] = [None] * len(images)
-    present = [(index, image) for index, image in enumerate(images) if image is not None and is_present(image)]
-    if not present:
-        return keys
+    keys: list[str | None] = []
     with (
-        closing(sqlite3.connect(cache_dir("hashes") / "phash.sqlite", timeout=600)) as cache,
         ThreadPoolExecutor() as pool,
-        tqdm(total=len(present), desc="Comparing images", unit="image", delay=2, disable=None, leave=False) as progress,
+        tqdm(total=len(images), desc="Comparing images", unit="image", delay=2, disable=None, leave=False) as progress,
     ):
-        cache.execute("CREATE TABLE IF NOT EXISTS hashes (digest TEXT PRIMARY KEY, hash TEXT)")
-        for start in range(0, len(present), _CHUNK):
-            indices, chunk = zip(*present[start : start + _CHUNK], strict=True)
-            digests = list(pool.map(_digest, chunk))
-            query = f"SELECT digest, hash FROM hashes WHERE digest IN ({','.join('?' * len(digests))})"
-            known = dict(cache.execute(query, digests))
-            new = {digest: image for digest, image in zip(digests, chunk, strict=True) if digest not in known}
-            hashes = zip(new, pool.map(_perceptual_hash, new.values()), strict=True)
-            computed = {digest: key for digest, key in hashes if digest and key}
-            with cache:
-                cache.executemany("INSERT OR IGNORE INTO hashes VALUES (?, ?)", computed.items())
-            for index, digest in zip(indices, digests, strict=True):
-                keys[index] = known.get(digest) or computed.get(digest or "")
+        for start in range(0, len(images), _CHUNK):
+            chunk = images[start : start + _CHUNK]
+            digests = list(pool.map(content_digest, chunk))
+            readable = {digest: image for digest, image in zip(digests, chunk, strict=True) if digest and image}
+            known = recall("phash", list(readable)) if readable else {}
+            new = [digest for digest in readable if digest not in known]
+            if hashes := dict(zip(new, pool.map(_perceptual_hash, [readable[digest] for digest in new]), strict=True)):
+                remember("phash", hashes)
+            known |= hashes
+            keys += [known.get(digest, b"").decode() or None for digest in digests]
             progress.update(len(chunk))
     return keys
 
 
-def _digest(image: ImageSource) -> str | None:
+def content_digest(image: ImageSource | None) -> str:
+    """A hash of the image's file, or "" if it cannot be had."""
     try:
-        return image_digest(image)
+        return image_digest(image) if image is not None and is_present(image) else ""
     except (UserError, OSError):
-        return None
+        return ""
 
 
-def _perceptual_hash(image: ImageSource) -> str | None:
+def _perceptual_hash(image: ImageSource) -> bytes:
     import imagehash
 
     try:
-        return str(imagehash.phash(read_frames(image, frames=1)[0]))
+        return str(imagehash.phash(read_frames(image, frames=1)[0])).encode()
     except (UserError, OSError):
-        return None
+        return b""

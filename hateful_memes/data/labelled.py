@@ -186,7 +186,8 @@ def describe_source(source: Source, files: Mapping[str, LabelledTable]) -> Origi
     version = None
     if train := files.get("train"):
         version = woah.label_version(len(train), _count_hateful(train))
-    return Origin(source.name, label_version=version, is_woah=version == woah.WOAH_VERSION)
+    has_ids = not any(record.numbered for table in files.values() for record in table.records)
+    return Origin(source.name, label_version=version, is_woah=version == woah.WOAH_VERSION, has_ids=has_ids)
 
 
 def _count_hateful(table: LabelledTable) -> int:

@@ -17,6 +17,7 @@ class Origin:
     skipped: int = 0  # Memes left out of all splits together for want of an image.
     is_woah: bool = False  # The shared task's own annotations, so published figures compare.
     validation_from_train: bool = False
+    has_ids: bool = True  # Or else the ids are row numbers.
     text_column: str | None = None
     image_column: str | None = None
     label_columns: tuple[str, ...] = ()

@@ -12,7 +12,7 @@ from hateful_memes.data.image_files import ImageFinder
 from hateful_memes.data.sources import Source
 from hateful_memes.data.tables import IMAGE_COLUMNS, KNOWN_COLUMNS, Row, column_name, read_rows
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.meme import Meme, plain_text
+from hateful_memes.models.meme import Meme, plain_text, whole_characters
 
 PathName = str | os.PathLike[str]
 
@@ -30,8 +30,8 @@ def cell_text(value: Any) -> str | None:
     """Any cell as a string. A list is joined with `;`."""
     if isinstance(value, list):
         return ";".join(cell_text(item) or "" for item in value)
-    if isinstance(value, str):  # JSON can hold half of an emoji, which no tokenizer or Arrow table takes.
-        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, str):
+        return whole_characters(value)
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, bool | dict):

@@ -13,14 +13,13 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from datasets import Dataset
 from datasets.table import embed_table_storage
-from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from hateful_memes.data.archives import file_digest
 from hateful_memes.data.columns import has_images, memes_of, origin_of, require_images, tasks_of
 from hateful_memes.data.image_files import is_present
 from hateful_memes.data.labelled import EXPORT_KEY
-from hateful_memes.files import cache_dir, replacing, write_text
+from hateful_memes.files import cache_dir, locked, replacing, write_text
 from hateful_memes.hub.dataset_card import dataset_card
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import tasks_to_json
@@ -45,11 +44,8 @@ def export_dataset(splits: Mapping[str, Dataset], output_dir: str | os.PathLike[
             require_images(dataset)
     digest = content_digest(splits)
     lock = cache_dir("locks") / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
-    try:
-        with FileLock(lock, timeout=0):
-            _export(splits, folder, digest, overwrite)
-    except Timeout:
-        raise UserError(f"Another export is writing to {folder}. Wait for it, or choose another folder.") from None
+    with locked(folder, lock_file=lock):
+        _export(splits, folder, digest, overwrite)
 
 
 def content_digest(splits: Mapping[str, Dataset]) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from hateful_memes.checkpoints import fingerprint, load_checkpoint
+from hateful_memes.checkpoints import load_checkpoint
 from hateful_memes.data.columns import column_of, gold_of, memes_of, require_images, tasks_of
+from hateful_memes.data.recognition import meme_keys
 from hateful_memes.evaluation.scores import score_groups, score_tasks
 from hateful_memes.inference.held_out import choose_splits
 from hateful_memes.inference.loading import pipeline
@@ -51,6 +52,8 @@ def _evaluate_split(
         require_images(split)
     if left_out := [task.name for task in classify.tasks if task not in tasks]:
         log.warning("The data has no labels for %s.", ", ".join(left_out))
+    if unread := sum(meme.text is None for meme in memes):
+        log.info(f"{unread:,} memes come without text, so it is read from their images.")
     rows = []
     with progress("Scoring", len(memes)) as bar:
         for prediction in classify.score(memes):
@@ -60,7 +63,7 @@ def _evaluate_split(
             bar.update()
     columns = np.r_[tuple(task_columns(classify.tasks)[task] for task in tasks)]
     scores, thresholds = np.stack(rows)[:, columns], np.array(classify.model.config.thresholds)[columns].tolist()
-    seen = sum(fingerprint(meme) in trained_on for meme in memes)
+    seen = sum(not keys.isdisjoint(trained_on) for keys in meme_keys(split))
     log.log(
         logging.WARNING if seen else logging.INFO,
         f"{name or 'The table'}: the model was trained on {seen:,} of these {len(memes):,} memes.",

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ from datasets import Dataset
 from hateful_memes.data.columns import is_labelled
 from hateful_memes.data.load import load_memes, load_table
 from hateful_memes.data.origin import Origin
+from hateful_memes.data.sources import locate
 from hateful_memes.data.splits import validation_name
-from hateful_memes.data.tables import is_table
+from hateful_memes.data.tables import KNOWN_COLUMNS, column_name, is_table, read_rows
 from hateful_memes.models.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -23,13 +25,10 @@ def choose_splits(
 ) -> dict[str | None, Dataset]:
     """The split named `on`, or else every held-out one. A single table is taken whole, under the name None.
 
-    `options` are `load_memes`'s. The split, its seed and the label columns default to those in the record `run`.
+    `options` are `load_memes`'s. The split, its seed and the columns default to those in the record `run`.
     """
     origin = Origin.from_json(run.get("data", {}))
-    defaults = {name: origin.options[name] for name in ("label_columns", "empty_label")}
-    if Path(os.path.abspath(data)).name == origin.name:  # noqa: PTH100 (resolving links would lose the name)
-        defaults = origin.options
-    options = {**defaults, **options}
+    options = {**_columns_as_in_training(data, origin), **options}
     if is_table(Path(data)) and on is None:
         return {None: load_table(data, **{k: v for k, v in options.items() if k not in ("split", "split_seed")})}
     splits = load_memes(data, **{"split": origin.split, "split_seed": origin.split_seed, **options})
@@ -37,8 +36,8 @@ def choose_splits(
         if on not in splits:
             raise UserError(f"Expected --on to be one of {', '.join(splits)}, but found {on!r}.")
         return {on: splits[on]}
-    selection = validation_name(splits)
     labelled = {name: split for name, split in splits.items() if name != "train" and is_labelled(split)}
+    selection = validation_name(labelled)
     if held_out := {name: split for name, split in labelled.items() if name != selection}:
         return {**held_out}
     if selection is None:
@@ -46,3 +45,20 @@ def choose_splits(
     if selection == run.get("selection", {}).get("split", selection) or origin.validation_from_train:
         log.warning("The data has no held-out split. %s is the one that chooses checkpoints and thresholds.", selection)
     return {selection: labelled[selection]}
+
+
+def _columns_as_in_training(data: str | os.PathLike[str], origin: Origin) -> dict[str, Any]:
+    """The column options of training, for those columns that this data has too."""
+    named = {column_name(name) for name in (origin.text_column, origin.image_column, *origin.label_columns) if name}
+    if not named:
+        return {"empty_label": origin.empty_label}
+    tables = [table for tables in locate(data).tables.values() for table in tables]
+    rows = (row for table in tables for row in islice(read_rows(table, {*KNOWN_COLUMNS, *named}), 100))
+    present = {column for row in rows for column in row.values}
+    return {
+        **{
+            key: name for key in ("text_column", "image_column") if column_name(name := getattr(origin, key)) in present
+        },
+        "label_columns": [name for name in origin.label_columns if name in present],
+        "empty_label": origin.empty_label,
+    }

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock, Timeout
-
-from hateful_memes.files import write_text
+from hateful_memes.files import file_stamp, locked, write_text
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest
 from hateful_memes.models.meme import Meme
@@ -36,12 +34,7 @@ def resumable_output(path: Path, settings: dict[str, Any], overwrite: bool) -> I
     partial, record = path.with_name(f"{path.name}.partial"), path.with_name(f".{path.name}.settings")
     if path.is_dir() or path.is_char_device():
         raise UserError(f"Expected --output to name a file, but {path} is none. Leave it out to use standard output.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=0)
-    except Timeout:
-        raise UserError(f"Another run is writing {path}. Wait for it, or choose another --output.") from None
-    with lock:
+    with locked(path, lock_file=path.with_name(f".{path.name}.lock")):
         if path.exists() and not overwrite:
             raise UserError(f"{path} exists. Choose another --output, or pass --overwrite.")
         earlier = json.loads(record.read_text(encoding="utf-8")) if record.exists() else {}
@@ -84,10 +77,3 @@ def inputs_digest(memes: Iterable[Meme]) -> str:
             image = image_digest(image)
         digest.update(json.dumps([meme.id, meme.set_name, meme.text, meme.caption, image]).encode())
     return digest.hexdigest()
-
-
-def file_stamp(path: Path) -> list[int] | None:
-    try:
-        return [path.stat().st_size, path.stat().st_mtime_ns]
-    except (OSError, ValueError):  # That row will get its own error.
-        return None

@@ -27,9 +27,9 @@ def set_precision(model: PreTrainedModel, precision: str) -> None:
     for encoder in _encoders(model, retrievers=precision != "auto"):
         for layer in encoder.modules():
             if isinstance(layer, nn.Linear):
-                layer.forward = _int8(layer) if precision == "int8" else _bf16(layer)  # type: ignore[method-assign]
+                layer.forward = _int8(layer) if precision == "int8" else _bf16(layer)  # type: ignore[method-assign, assignment]
         if precision != "int8":
-            encoder.forward = partial(_under_autocast, encoder.forward, model.device)  # type: ignore[method-assign]
+            encoder.forward = partial(_under_autocast, encoder.forward, model.device)
 
 
 def _encoders(module: nn.Module, retrievers: bool) -> Iterator[nn.Module]:
@@ -48,7 +48,9 @@ def _under_autocast(forward: Callable[..., Any], device: torch.device, *args: An
         output = forward(*args, **kwargs)
     if isinstance(output, Tensor):
         return output.float()
-    return type(output)(**{name: value.float() for name, value in output.items()})
+    return type(output)(
+        **{name: value.float() if isinstance(value, Tensor) else value for name, value in output.items()}
+    )
 
 
 def _bf16(layer: nn.Linear) -> Callable[[Tensor], Tensor]:

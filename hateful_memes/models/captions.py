@@ -28,7 +28,7 @@ class Captioner:
         dtype = torch.float32 if torch.device(device).type == "cpu" else "auto"
         try:
             self.processor = AutoProcessor.from_pretrained(name, **options)
-            model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, **options)
+            model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, use_safetensors=True, **options)
         except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise UserError(

@@ -51,6 +51,7 @@ class Frozen(nn.Module):
     """An encoder that never trains. It stays in eval mode, or BatchNorm would drift and dropout blur its output."""
 
     width: int
+    retrieves = False  # Whether one nearest neighbour is picked by its output, which a rounding error could change.
 
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
@@ -63,6 +64,8 @@ class Frozen(nn.Module):
 class ImageEncoder(Frozen):
     """`[batch, 3, height, width]` pixels to a timm model's pooled `[batch, width]`."""
 
+    retrieves = True
+
     def __init__(self, encoder: PreTrainedModel) -> None:
         super().__init__(encoder)
         self.width = encoder.timm_model.head_hidden_size
@@ -73,6 +76,8 @@ class ImageEncoder(Frozen):
 
 class TextEncoder(Frozen):
     """Tokens to the last hidden `[CLS]`, `[batch, width]`."""
+
+    retrieves = True
 
     def __init__(self, encoder: PreTrainedModel) -> None:
         super().__init__(encoder)
@@ -87,6 +92,8 @@ class TextEncoder(Frozen):
 
 class WordCentroid(Frozen):
     """Tokens to the mean vector of the known words, `[batch, width]`. Other tokens have a vector of zeros."""
+
+    retrieves = True
 
     def __init__(self, vectors: nn.Embedding) -> None:
         super().__init__(vectors)

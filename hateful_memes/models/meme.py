@@ -27,6 +27,13 @@ class Meme:
 
 def plain_text(text: str) -> str:
     """Compose accents, undo compatibility forms and reduce all white space to single spaces."""
+    if not isinstance(text, str):
+        raise UserError(f"Expected the text as a string, but found {text!r:.40}. Pass None to have it read by OCR.")
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
-    return " ".join(unicodedata.normalize("NFKC", text).split())
+    return " ".join(unicodedata.normalize("NFKC", whole_characters(text)).split())
+
+
+def whole_characters(text: str) -> str:
+    """JSON and command lines can hold half of an emoji, which no tokenizer or Arrow table takes."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -121,7 +121,7 @@ class MemeProcessor(SafePush, ProcessorMixin):
         for name in windows[0]:
             length = self.max_length if whole else max(len(window[name]) for window in windows)
             if name == "sentence_ids":
-                length = self.sentence_length if to_window else max(len(window[name]) for window in windows)
+                length = (to_window and self.sentence_length) or max(len(window[name]) for window in windows)
             rows = np.full((len(windows), length), fillers.get(name, 0), np.int64)
             for row, window in zip(rows, windows, strict=True):
                 row[: len(window[name])] = window[name]

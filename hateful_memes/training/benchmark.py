@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from datasets import Dataset
@@ -16,11 +17,18 @@ from hateful_memes.data.columns import has_images
 from hateful_memes.evaluation.comparison import Benchmark, HeldOut, Run
 from hateful_memes.evaluation.report import write_report
 from hateful_memes.evaluation.submission import read_predictions
-from hateful_memes.evaluation.thresholds import check_max_fpr
-from hateful_memes.files import replacing
+from hateful_memes.files import locked, replacing
 from hateful_memes.models.errors import UserError
 from hateful_memes.processes import enter_on_main, on_main
-from hateful_memes.training.folder import WORK_FOLDER, claimed, mark_finished, mark_unfinished, stages_folder
+from hateful_memes.training.added_memes import memes_to_keep
+from hateful_memes.training.folder import (
+    WORK_FOLDER,
+    claimed,
+    mark_finished,
+    mark_unfinished,
+    recorded_settings,
+    stages_folder,
+)
 from hateful_memes.training.plan import Plan
 from hateful_memes.training.settings import SYSTEMS, Settings, public_name
 from hateful_memes.training.systems import BUILDERS
@@ -57,27 +65,25 @@ def benchmark(
     plan.log_labels()
     for system, reason in left_out.items():
         log.info("Leaving out %s: %s.", system, reason)
-    plan.check(chosen)
-    if settings.max_fpr is not None:
-        check_max_fpr(plan.tasks, plan.validation.gold, settings.max_fpr)
+    plan.check(chosen, settings)
     runs = _users_runs(plan, predictions or {})
     identity = {
         "command": "benchmark",
         "tasks": [task.name for task in plan.tasks],
-        **settings.to_json(),
+        **settings.used_by(chosen),
         "data": plan.digest(images=has_images(plan.train.dataset)),
     }
+    plans = _one_per_model(plan, settings)
     with ExitStack() as stack:
         enter_on_main(stack, lambda: claimed(folder, identity, overwrite))
         on_main(lambda: mark_unfinished(folder))
-        # The paper trains one model per task.
-        plans = [plan.for_tasks([task]) for task in plan.tasks] if settings.recipe == "paper" else [plan]
-        for each in seeded:
-            for system in chosen:
-                parts = [_held_out_scores(system, part, each, folder, len(plans) > 1) for part in plans]
-                for name in plan.held_out:
-                    runs[name].append(Run(system, each.seed, np.hstack([part[name] for part in parts])))
-        results = _results(plan, settings, chosen, runs, left_out)
+        wanted = {(each.seed, system) for each in seeded for system in chosen} | on_main(lambda: _done(folder, plans))
+        for seed, system in sorted(wanted, key=lambda run: (run[0], list(SYSTEMS).index(run[1]))):
+            parts = [_held_out_scores(system, part, replace(settings, seed=seed), folder) for part in plans.items()]
+            for name in plan.held_out:
+                runs[name].append(Run(system, seed, np.hstack([part[name] for part in parts])))
+            left_out.pop(system, None)
+        results = _results(plan, on_main(lambda: recorded_settings(folder)), runs, left_out)
         markdown = on_main(lambda: write_report(results, folder))
         on_main(lambda: mark_finished(folder, keep_stages=True))
     return markdown
@@ -95,19 +101,38 @@ def _left_out(plan: Plan, settings: Settings) -> dict[str, str]:
     return reasons
 
 
-def _held_out_scores(
-    system: str, plan: Plan, settings: Settings, folder: Path, per_task: bool
-) -> dict[str, np.ndarray]:
+def _one_per_model(plan: Plan, settings: Settings) -> dict[str, Plan]:
+    """The plan of each model that makes up a system, by the ending of its name. The paper trains one per task."""
+    if settings.recipe != "paper" or len(plan.tasks) == 1:
+        return {"": plan}
+    return {f"-{quote(task.name, safe='')}": plan.for_tasks([task]) for task in plan.tasks}
+
+
+def _scores_file(folder: Path, system: str, seed: int, ending: str) -> Path:
+    return folder / WORK_FOLDER / "scores" / system / str(seed) / f"held-out{ending}.safetensors"
+
+
+def _done(folder: Path, plans: Mapping[str, Plan]) -> set[tuple[int, str]]:
+    """The seeds and systems that earlier calls finished, which stay in the report."""
+    started = [(int(path.name), path.parent.name) for path in (folder / WORK_FOLDER).glob("scores/*/*/")]
+    return {
+        (seed, system) for seed, system in started if all(_scores_file(folder, system, seed, e).exists() for e in plans)
+    }
+
+
+def _held_out_scores(system: str, part: tuple[str, Plan], settings: Settings, folder: Path) -> dict[str, np.ndarray]:
     """Train and score one model, unless an earlier call has."""
-    # A task's name is the user's text, so it is reduced to what is safe in a path.
-    task = "-" + "".join(c if c.isalnum() else f"_{ord(c):x}" for c in plan.tasks[0].name) if per_task else ""
-    variant = f"seed{settings.seed}{task}"
-    file = folder / WORK_FOLDER / "scores" / f"{system}-{variant}.safetensors"
+    ending, plan = part
+    file, variant = _scores_file(folder, system, settings.seed, ending), f"seed{settings.seed}{ending}"
     if scores := on_main(lambda: load_file(file) if file.exists() else None):
         return scores
     log.info("Training %s (%s)", system, variant)
-    trained = BUILDERS[system](Workshop(plan.train, plan.validation, settings, stages_folder(folder) / variant))
-    scores = finish(trained, plan, settings, folder / "checkpoints" / f"{system}-{variant}")
+    checkpoint = folder / "checkpoints" / f"{system}-{variant}"
+    with ExitStack() as stack:
+        enter_on_main(stack, lambda: locked(checkpoint))
+        added = on_main(lambda: memes_to_keep(checkpoint, system, plan.tasks))
+        trained = BUILDERS[system](Workshop(plan.train, plan.validation, settings, stages_folder(folder) / variant))
+        scores = finish(trained, plan, settings, checkpoint, added)
 
     def store() -> None:
         with replacing(file) as temporary:
@@ -137,16 +162,14 @@ def _users_runs(plan: Plan, files: Mapping[str, str | os.PathLike[str]]) -> dict
     return runs
 
 
-def _results(
-    plan: Plan, settings: Settings, systems: Sequence[str], runs: dict[str, list[Run]], left_out: dict[str, str]
-) -> Benchmark:
+def _results(plan: Plan, settings: dict[str, Any], runs: dict[str, list[Run]], left_out: dict[str, str]) -> Benchmark:
     notes = [f"Checkpoints and thresholds were chosen on {plan.validation_name}."]
-    if "mnn-base" in systems and settings.word_vectors != Settings.word_vectors:
-        notes.append(f"MNN:base used {public_name(settings.word_vectors)} in place of fastText's Common Crawl vectors.")
+    if (vectors := settings.get("word_vectors", Settings.word_vectors)) != Settings.word_vectors:
+        notes.append(f"MNN:base used {public_name(vectors)} in place of fastText's Common Crawl vectors.")
     return Benchmark(
         data_name=plan.origin.name,
         split=plan.origin.split,
-        recipe=settings.recipe,
+        recipe=settings["recipe"],
         is_paper_setting=plan.origin.is_woah and plan.origin.split == "paper",
         tasks=plan.tasks,
         train_texts=[meme.text for meme in plan.train.memes],

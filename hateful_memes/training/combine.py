@@ -1,6 +1,7 @@
 """Joining trained models into one Ensemble checkpoint."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from hateful_memes.models.errors import UserError
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.training.added_memes import memes_to_keep
 from hateful_memes.training.folder import claimed
+
+log = logging.getLogger(__name__)
 
 _TEXT_SETTINGS = ("lowercase", "pad_to_window", "sentence_length")
 _IMAGE_SETTINGS = ("image_size", "image_mean", "image_std", "resample")
@@ -30,13 +33,26 @@ def ensemble(
     model, processor = combine([(member.model, member.processor) for member in members])
     runs = [getattr(member.model.config, "run", None) or {} for member in members]
     model.config.run = {
-        **{key: runs[0][key] for key in ("data", "recipe") if key in runs[0] and _all_same([r.get(key) for r in runs])},
+        **_shared_record(runs),
         "base_models": list(dict.fromkeys(name for run in runs for name in run.get("base_models", []))),
         "members": [member.model.config.system for member in members],
     }
     trained_on = set().union(*(member.trained_on for member in members))
     with claimed(Path(output_dir), None, overwrite):
         save_checkpoint(Checkpoint(model, processor, trained_on), Path(output_dir))
+
+
+def _shared_record(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The recipe and the data, where the members have the same. Their label columns may differ."""
+    shared = (
+        {"recipe": runs[0]["recipe"]} if "recipe" in runs[0] and _all_same([run.get("recipe") for run in runs]) else {}
+    )
+    data = [run.get("data", {}) for run in runs]
+    if not data[0] or not _all_same([[each.get(key) for key in ("name", "split", "split_seed")] for each in data]):
+        log.warning("The members were trained on different data or splits, so give `evaluate` the --split to use.")
+        return shared
+    columns = list(dict.fromkeys(column for each in data for column in each["label_columns"]))
+    return shared | {"data": data[0] | {"label_columns": columns}}
 
 
 def combine(members: Sequence[tuple[PreTrainedModel, MemeProcessor]]) -> tuple[EnsembleModel, MemeProcessor]:

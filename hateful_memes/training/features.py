@@ -6,14 +6,17 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from transformers.utils import cached_file
 
 from hateful_memes.cache import recall, remember
+from hateful_memes.files import file_stamp
 from hateful_memes.hardware import fast_math, has_bf16
 from hateful_memes.models.base import image_encoders
 from hateful_memes.models.captions import PROMPT, Captioner
@@ -106,9 +109,17 @@ def with_captions(memes: Sequence[Meme], captioner: str) -> list[Meme]:
     def write(images: Sequence[ImageSource]) -> list[bytes]:
         return [caption.encode() for caption in load()(in_threads(first_frame, images))]
 
-    bare = [meme for meme in memes if meme.caption is None]
-    captions = iter(_per_image("Writing captions", [captioner, PROMPT], bare, write))
+    if not (bare := [meme for meme in memes if meme.caption is None]):
+        return list(memes)
+    captions = iter(_per_image("Writing captions", [_version(captioner), PROMPT], bare, write))
     return [replace(meme, caption=next(captions).decode()) if meme.caption is None else meme for meme in memes]
+
+
+def _version(model: str) -> object:
+    """What changes when a model does: its files' sizes and times in a folder, its commit on the Hub."""
+    if Path(model).is_dir():
+        return [(file.name, file_stamp(file)) for file in sorted(Path(model).iterdir())]
+    return [model, Path(cached_file(model, "config.json")).parent.name]
 
 
 def encode(model: nn.Module, processor: MemeProcessor, memes: Sequence[Meme]) -> list[Encoded]:
@@ -134,7 +145,7 @@ def embed_pictures(encoder: Frozen, processor: MemeProcessor, memes: Sequence[Me
 
     def embed(images: Sequence[ImageSource]) -> list[bytes]:
         pixels = in_threads(lambda image: processor.resize(read_frames(image)), images)
-        with fast_math(device):
+        with fast_math(device, not encoder.retrieves):
             return [_as_bytes(frames) for frames in embed_frames(encoder.to(device), processor, pixels, device)]
 
     preparation = [processor.image_size, processor.image_mean, processor.image_std, processor.resample]
@@ -150,7 +161,7 @@ def embed_windows(encoder: Frozen, processor: MemeProcessor, windows: Sequence[W
     def embed(windows: Sequence[Window]) -> list[bytes]:
         results: dict[int, bytes] = {}
         for owners, tokens in view_batches(processor, [Encoded([window]) for window in windows], device):
-            with fast_math(device):
+            with fast_math(device, not encoder.retrieves):
                 results.update(zip(owners, map(_as_bytes, encoder.to(device)(tokens).cpu()), strict=True))
         return [results[index] for index in range(len(windows))]
 
@@ -165,7 +176,12 @@ def _identity(encoder: Frozen) -> list[Any]:
     digest = hashlib.sha256()
     for tensor in encoder.state_dict().values():
         digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-    return [type(encoder).__name__, encoder.width, digest.hexdigest(), has_bf16(launched().device)]
+    return [
+        type(encoder).__name__,
+        encoder.width,
+        digest.hexdigest(),
+        has_bf16(launched().device) and not encoder.retrieves,
+    ]
 
 
 def _as_bytes(values: Tensor) -> bytes:

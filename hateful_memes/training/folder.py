@@ -11,6 +11,7 @@ from hateful_memes.files import LOCK_FILE, locked, write_text
 from hateful_memes.models.errors import UserError
 
 WORK_FOLDER = ".run"  # The state that a run resumes from. It is never uploaded.
+_SETTINGS = "settings.json"
 
 
 @contextmanager
@@ -24,20 +25,26 @@ def claimed(folder: Path, settings: dict[str, Any] | None, overwrite: bool) -> I
         raise UserError(f"Expected a folder for the output, but {folder} is a file. Choose another --output-dir.")
     with locked(folder):
         work = folder / WORK_FOLDER
-        record = work / "settings.json"
-        earlier = json.loads(record.read_text(encoding="utf-8")) if record.exists() else None
+        record, earlier = work / _SETTINGS, recorded_settings(folder)
         settings, finished = json.loads(json.dumps(settings)), (work / "finished").exists()
-        same = settings is not None and earlier == settings
+        same = bool(earlier and settings and not _changes(earlier, settings))
         if not same and not overwrite and _holds_work(folder):
-            raise UserError(f"{folder} {_difference(earlier, settings)}. Choose another folder, or pass --overwrite.")
+            found = f"holds a run with {_changes(earlier, settings)}" if earlier and settings else "is not empty"
+            raise UserError(f"{folder} {found}. Choose another folder, or pass --overwrite.")
         if not same or (finished and overwrite):
             record.unlink(missing_ok=True)  # First, so that half-deleted state is never resumed.
             shutil.rmtree(work, ignore_errors=True)
-            if settings is not None:
-                write_text(record, json.dumps(settings, indent=2))
+            earlier = {}
+        if settings is not None:
+            write_text(record, json.dumps(earlier | settings, indent=2))
         for leftover in work.rglob(".*.part"):
             leftover.unlink()
         yield same and finished and not overwrite
+
+
+def recorded_settings(folder: Path) -> dict[str, Any]:
+    record = folder / WORK_FOLDER / _SETTINGS
+    return json.loads(record.read_text(encoding="utf-8")) if record.exists() else {}
 
 
 def mark_finished(folder: Path, keep_stages: bool = False) -> None:
@@ -60,12 +67,10 @@ def _holds_work(folder: Path) -> bool:
     return bool(others) or any(stages_folder(folder).rglob("*.safetensors"))
 
 
-def _difference(earlier: dict[str, Any] | None, settings: dict[str, Any] | None) -> str:
-    if earlier is None or settings is None:
-        return "is not empty"
-    changes = [
-        "other data" if name == "data" else f"{name.replace('_', '-')} {earlier.get(name)!r} (now {value!r})"
+def _changes(earlier: dict[str, Any], settings: dict[str, Any]) -> str:
+    """A setting that the earlier run had no use for is no change."""
+    return ", ".join(
+        "other data" if name == "data" else f"{name.replace('_', '-')} {earlier[name]!r} (now {value!r})"
         for name, value in settings.items()
-        if earlier.get(name) != value
-    ]
-    return f"holds a run with {', '.join(changes)}"
+        if earlier.get(name, value) != value
+    )

@@ -117,7 +117,6 @@ def _run_epoch(
         _Batches(stage, shares), batch_size=None, num_workers=stage.workers, pin_memory=device.type == "cuda"
     )
     torch.manual_seed(int(rng.integers(2**62)) + rank)
-    label_weights = _label_weights(stage.tasks, recipe).to(device)
     total, started = torch.zeros((), device=device), time.perf_counter()
     model.train()
     with progress(f"{stage.name}, epoch {epoch + 1}", len(stage.targets)) as bar:
@@ -126,7 +125,7 @@ def _run_epoch(
             with fast_math(device):
                 logits = model(**{name: value.to(device, non_blocking=True) for name, value in inputs.items()}).logits
             targets = targets.to(device, non_blocking=True)
-            loss = binary_cross_entropy_with_logits(logits.float(), targets, label_weights) * weights[step]
+            loss = binary_cross_entropy_with_logits(logits.float(), targets) * weights[step]
             accelerator.backward(loss)
             if recipe.max_grad_norm:
                 accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm)
@@ -151,13 +150,6 @@ class _Batches(torch.utils.data.Dataset):
 
     def __getitem__(self, step: int) -> tuple[dict[str, Tensor], Tensor]:
         return self.inputs(self.batches[step]), self.targets[self.batches[step]]
-
-
-def _label_weights(tasks: Sequence[Task], recipe: Recipe) -> Tensor:
-    weights = torch.tensor(
-        [recipe.multi_label_weight if task.labels[1:] else 1.0 for task in tasks for _ in task.labels]
-    )
-    return weights / weights.mean()
 
 
 def _validation_figures(stage: Stage, scores: np.ndarray) -> dict[str, Any]:

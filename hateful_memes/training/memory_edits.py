@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from datasets import Dataset
@@ -37,7 +37,7 @@ from hateful_memes.training.features import with_texts
 LOCK_WAIT = 120  # Seconds. Another edit takes a moment; a training run is not waited for.
 
 Model = str | os.PathLike[str] | MemeClassificationPipeline
-Memes = Dataset | Mapping[str, Dataset] | Iterable[Mapping[str, Any]]
+Memes: TypeAlias = Dataset | Mapping[str, Dataset] | Iterable[Mapping[str, Any]]
 
 
 def add_to_memory(model: Model, memes: Memes) -> list[str]:

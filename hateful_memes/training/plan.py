@@ -5,16 +5,20 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from datasets import Dataset
 
 from hateful_memes.data.columns import has_images, is_labelled, origin_of, require_images, tasks_of
 from hateful_memes.data.origin import Origin
+from hateful_memes.data.recognition import meme_keys
 from hateful_memes.data.splits import set_aside_validation, validation_name
+from hateful_memes.evaluation.thresholds import check_max_fpr
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task, task_columns
+from hateful_memes.training import pretrained
 from hateful_memes.training.features import image_digests, require_readable
-from hateful_memes.training.settings import SYSTEMS
+from hateful_memes.training.settings import Settings, reads_pictures
 from hateful_memes.training.workshop import Split
 
 log = logging.getLogger(__name__)
@@ -62,13 +66,17 @@ class Plan:
     def splits(self) -> list[Split]:
         return [self.train, self.validation, *self.held_out.values()]
 
+    @cached_property
+    def trained_on(self) -> set[str]:
+        return set().union(*meme_keys(self.train.dataset))
+
     def for_tasks(self, tasks: Sequence[Task]) -> "Plan":
         train, validation, *held_out = (replace(split, tasks=tasks) for split in self.splits)
         return Plan(train, validation, self.validation_name, dict(zip(self.held_out, held_out, strict=True)))
 
     def needs_images(self, system: str) -> bool:
         uncaptioned = any(meme.caption is None for split in self.splits for meme in split.given)
-        return SYSTEMS[system] or (system == "captionbert" and uncaptioned)
+        return reads_pictures(system) or (system == "captionbert" and uncaptioned)
 
     def obstacle(self, system: str) -> str | None:
         """Why the data does not allow a system."""
@@ -78,11 +86,20 @@ class Plan:
             return "it needs a caption for every meme (--captions), or images to write them from (--image-dir)"
         return "it needs images, and the data has none (--image-dir)"
 
-    def check(self, systems: Sequence[str]) -> None:
+    def check(self, systems: Sequence[str], settings: Settings) -> None:
         """Stop before any work if a system cannot be trained."""
         for system in systems:
             if obstacle := self.obstacle(system):
                 raise UserError(f"Cannot train {system}: {obstacle}.")
+        lacking = [any(meme.caption is None for meme in split.given) for split in self.splits]
+        if "captionbert" in systems and not settings.captioner and any(lacking) and not any(lacking[:2]):
+            raise UserError(
+                "The training memes have captions, but some held-out memes have none. "
+                "Supply those too, or name a model to write them with --captioner."
+            )
+        if settings.max_fpr is not None:  # Fusion chooses its thresholds on out-of-fold scores.
+            check_max_fpr(self.tasks, (self.train if systems == ["fusion"] else self.validation).gold, settings.max_fpr)
+        pretrained.check(settings.used_by(systems))
         if any(map(self.needs_images, systems)):
             for split in self.splits:
                 require_images(split.dataset)

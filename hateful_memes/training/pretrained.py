@@ -1,6 +1,6 @@
 """Loading the pretrained encoders that a run starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,10 +8,12 @@ from PIL import Image
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer, PreTrainedModel
 
 from hateful_memes.checkpoints import first_line, quiet_transformers
+from hateful_memes.models.base import require_all_weights
 from hateful_memes.models.config import config_fields
 from hateful_memes.models.encoders import compute_only_cls, without_side_files
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
+from hateful_memes.training.word_vectors import locate_word_vectors
 
 LONGEST_WINDOW = 512
 
@@ -26,7 +28,33 @@ def load(auto_class: Any, name: str, expected: str, **options: Any) -> Any:
 
 
 def load_weights(auto_class: Any, name: str, expected: str, **options: Any) -> PreTrainedModel:
-    return load(auto_class, name, expected, dtype=torch.float32, use_safetensors=True, **options)
+    """Only a head or a pooler may start from random weights."""
+    options |= {"dtype": torch.float32, "use_safetensors": True, "output_loading_info": True}
+    model, report = load(auto_class, name, expected, **options)
+    encoder = "" if auto_class is AutoModel else f"{model.base_model_prefix}."
+    unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    require_all_weights(
+        name, {"missing_keys": [key for key in unloaded if key.startswith(encoder) and "pooler" not in key]}
+    )
+    return model
+
+
+def check(settings: Mapping[str, Any]) -> None:
+    """Find a mistake in any of these settings now, and not after another stage has trained."""
+    if "text_model" in settings:
+        text_settings(settings["text_model"])
+    if "image_model" in settings:
+        image_settings(settings["image_model"], settings["image_size"])
+        if size := settings["image_size"]:
+            try:
+                image_encoder(settings["image_model"])(torch.zeros(1, 3, size, size))
+            except RuntimeError as error:
+                raise UserError(f"{settings['image_model']} cannot read {size} pixels. Raise --image-size.") from error
+    if "word_vectors" in settings:
+        locate_word_vectors(settings["word_vectors"])
+    for name in ("captioner", "fusion_model", "sentence_model"):
+        if settings.get(name):
+            load(AutoConfig, settings[name], f"a model for --{name.replace('_', '-')}")
 
 
 def text_encoder(name: str) -> PreTrainedModel:
@@ -50,9 +78,16 @@ def text_classifier(name: str, system: str, tasks: Sequence[Task]) -> PreTrained
 def text_settings(name: str) -> dict[str, Any]:
     """A processor's `tokenizer` and `max_length` for a text encoder."""
     tokenizer = load(AutoTokenizer, name, "a Transformers text encoder")
-    positions = getattr(load(AutoConfig, name, "a Transformers text encoder"), "max_position_embeddings", None)
-    if tokenizer.pad_token_id is None:
-        raise UserError(f"Expected a text encoder such as BERT, but the tokenizer of {name} cannot pad.")
+    config = load(AutoConfig, name, "a Transformers text encoder")
+    faults = {
+        f"is a {config.model_type} model": not hasattr(config, "hidden_size"),
+        "has no tokenizer files": len(tokenizer) <= len(tokenizer.all_special_ids),
+        "has no fast tokenizer": not tokenizer.is_fast,
+        "has a tokenizer that cannot pad": tokenizer.pad_token_id is None,
+    }
+    if fault := next((fault for fault, applies in faults.items() if applies), None):
+        raise UserError(f"Expected a text encoder such as BERT, but {name} {fault}. Name another.")
+    positions = getattr(config, "max_position_embeddings", None)
     limits = [LONGEST_WINDOW, tokenizer.model_max_length, positions or LONGEST_WINDOW]
     return {"tokenizer": tokenizer, "max_length": min(limits)}
 

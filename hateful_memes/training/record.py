@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hateful_memes.checkpoints import Checkpoint, fingerprints
+from hateful_memes.checkpoints import Checkpoint
 from hateful_memes.evaluation.scores import constant_scores, no_better_than_constant, score_tasks
 from hateful_memes.evaluation.thresholds import choose_thresholds
 from hateful_memes.training.plan import Plan
@@ -52,4 +52,4 @@ def recorded(
         "held_out": {name: results(scores, plan.held_out[name].gold) for name, scores in (held_out or {}).items()},
         **trained.details,
     }
-    return Checkpoint(trained.model, trained.processor, fingerprints(plan.train.given))
+    return Checkpoint(trained.model, trained.processor, plan.trained_on)

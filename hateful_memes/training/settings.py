@@ -1,24 +1,31 @@
 """What a user chooses for a run, and the two recipes."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hateful_memes.models.errors import UserError
 
-# Each system, and whether it needs the pictures. CaptionBERT needs them only to write captions that are missing.
+_TEXT, _IMAGE = ("text_model",), ("image_model", "image_size")
+
+# Each system, and the settings that say what it starts from.
 SYSTEMS = {
-    "txtbert": False,
-    "captionbert": False,
-    "mnn-base": True,
-    "mnn-bert": True,
-    "imgbert": True,
-    "txtrac": False,
-    "txtimgrac": True,
-    "ensemble": True,
-    "fusion": True,
+    "txtbert": _TEXT,
+    "captionbert": (*_TEXT, "captioner"),
+    "mnn-base": ("word_vectors", *_IMAGE),
+    "mnn-bert": _TEXT + _IMAGE,
+    "imgbert": _TEXT + _IMAGE,
+    "txtrac": _TEXT,
+    "txtimgrac": _TEXT + _IMAGE,
+    "ensemble": _TEXT + _IMAGE,
+    "fusion": ("fusion_model", "sentence_model"),
 }
+
+
+def reads_pictures(system: str) -> bool:
+    return bool({"image_model", "fusion_model"}.intersection(SYSTEMS[system]))
 
 
 @dataclass(frozen=True)
@@ -38,8 +45,6 @@ class Recipe:
     head_speed: float = 1.0  # The head's learning rate over the encoder's.
     frozen_share: float = 0.0  # The share of the encoder's tensors, from the input up, that do not train.
     start_at_priors: bool = False
-    vote_share: float = 0.0  # How much of a target comes from the annotators' votes, where the data has them.
-    multi_label_weight: float = 1.0  # The loss weight of a label in a multi-label task; a binary task's is 1.
 
     def epochs_for(self, memes: int) -> int:
         wanted = math.ceil(self.min_steps / math.ceil(memes / self.batch_size))
@@ -112,8 +117,10 @@ class Settings:
             recipe = replace(recipe, learning_rate=self.learning_rate, image_learning_rate=self.learning_rate)
         return replace(recipe, batch_size=self.batch_size or recipe.batch_size)
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def used_by(self, systems: Iterable[str]) -> dict[str, Any]:
+        """The settings, less those of other systems."""
+        unused = set().union(*SYSTEMS.values()).difference(*(SYSTEMS[system] for system in systems))
+        return {name: value for name, value in asdict(self).items() if name not in unused}
 
 
 def public_name(model: str) -> str:

@@ -12,7 +12,6 @@ from datasets import Dataset
 
 from hateful_memes.checkpoints import read_config, save_checkpoint
 from hateful_memes.data.columns import has_images
-from hateful_memes.evaluation.thresholds import check_max_fpr
 from hateful_memes.hub.run_uploads import start_uploads
 from hateful_memes.processes import enter_on_main, on_main
 from hateful_memes.training.added_memes import AddedMeme, as_memory, extended, memes_to_keep
@@ -53,13 +52,12 @@ def train(
     system = system or ("fusion" if has_images(plan.train.dataset) else "txtbert")
     settings = Settings.from_options([system], options)
     plan.log_labels()
-    plan.check([system])
-    if settings.max_fpr is not None:
-        check_max_fpr(plan.tasks, (plan.train if system == "fusion" else plan.validation).gold, settings.max_fpr)
+    plan.check([system], settings)
     identity = {
+        "command": "train",
         "system": system,
         "tasks": [task.name for task in plan.tasks],
-        **settings.to_json(),
+        **settings.used_by([system]),
         "data": plan.digest(images=plan.needs_images(system)),
     }
 

@@ -48,6 +48,8 @@ def load_word_vectors(path: Path) -> tuple[nn.Embedding, PreTrainedTokenizerFast
     for row, word in enumerate(loaded.tokenizer.vocab):
         if row and (word.islower() or word.lower() not in rows):  # Row 0 is padding.
             rows[word.lower()] = row
+    if len(rows) < 2 or not loaded.emb_layer.embedding_dim:
+        raise UserError(f"Expected a word and its numbers on each line of {path.name}, but found no vectors.")
     vocabulary = {word: index for index, word in enumerate([_PAD, _UNKNOWN, _START, *rows])}
     tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token=_UNKNOWN))
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()

@@ -13,7 +13,7 @@ from datasets import Dataset
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from hateful_memes.data.columns import gold_of, memes_of, votes_of
+from hateful_memes.data.columns import gold_of, memes_of
 from hateful_memes.hardware import fast_math
 from hateful_memes.models.labels import Task
 from hateful_memes.models.meme import Meme
@@ -86,12 +86,6 @@ class Workshop:
     def tasks(self) -> Sequence[Task]:
         return self.train.tasks
 
-    @cached_property
-    def targets(self) -> np.ndarray:
-        share = self.settings.loop.vote_share
-        votes = votes_of(self.train.dataset, self.tasks) if share else None
-        return self.train.gold if votes is None else (1 - share) * self.train.gold + share * votes
-
     def seed(self) -> None:
         """Call before building a model, so that its new weights do not depend on what was built before it."""
         torch.manual_seed(self.settings.seed)
@@ -129,7 +123,9 @@ class Workshop:
         recipe: Recipe,
         **options: Any,
     ) -> list[dict[str, Any]]:
-        stage = Stage(name, model, self.tasks, inputs, lengths, self.targets, validate, self.validation.gold, **options)
+        stage = Stage(
+            name, model, self.tasks, inputs, lengths, self.train.gold, validate, self.validation.gold, **options
+        )
         return fit(stage, recipe, self.settings.seed, self.folder / f"{name}.safetensors")
 
 

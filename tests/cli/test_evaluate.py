@@ -3,6 +3,7 @@ import json
 import pytest
 
 import hateful_memes
+from hateful_memes.data.recognition import meme_keys
 from tests.tiny import LABELS
 
 
@@ -52,3 +53,22 @@ def test_mistakes_get_one_message(command, checkpoint, demo_folder, arguments, m
     outcome = command("evaluate", checkpoint("txtbert"), demo_folder, *arguments)
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_tables_without_ids_and_with_their_own_columns(command, demo_folder, tiny, tmp_path):
+    rows = [json.loads(line) for line in (demo_folder / "train.jsonl").read_text().splitlines()]
+    lines = [f"{row['text']},{row['picnic']}" for row in rows]
+    (tmp_path / "train.csv").write_text(
+        "\n".join(["body,picnic,spare", *(f"{line},{i % 2}" for i, line in enumerate(lines))])
+    )
+    (tmp_path / "other.csv").write_text("\n".join(["body,picnic", "chess chess,0", *reversed(lines)]))
+    memes = hateful_memes.load_memes(tmp_path / "train.csv", text_column="body", label_columns=["picnic", "spare"])
+    run = hateful_memes.train(memes, output_dir=tmp_path / "run", **tiny)
+    (result,) = command("evaluate", tmp_path / "run", tmp_path / "other.csv", "--json").rows
+    assert list(result) == ["picnic"]
+    assert (result["picnic"]["memes"], result["picnic"]["trained_on"]) == (43, run["training_memes"])
+
+
+def test_bare_images_are_recognised_by_content(demo_memes):
+    train, test = (meme_keys(demo_memes[name].remove_columns(["text", "id"])) for name in ("train", "test"))
+    assert len(set().union(*train, *test)) == 42 + 11

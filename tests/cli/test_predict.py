@@ -103,3 +103,11 @@ assert not {"torch", "transformers", "datasets", "numpy"} & set(sys.modules)
     process = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert process.returncode == 0, process.stderr
     assert all(name in process.stdout for name in COMMANDS)
+
+
+def test_inputs_may_follow_options(command, checkpoint, test_memes):
+    first, second = (meme["image"] for meme in test_memes[:2])
+    rows = command("predict", checkpoint("imgbert"), "--text", "jazz \udcff", first, "--precision", "fp32", second).rows
+    assert [(row["id"], "error" in row) for row in rows] == [(first, False), (second, False)]
+    with pytest.raises(SystemExit):
+        command("predict", checkpoint("imgbert"), first, "--txet", "jazz")

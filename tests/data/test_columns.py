@@ -5,9 +5,9 @@ import numpy as np
 from datasets import ClassLabel, Dataset, Features, List, Value
 
 from hateful_memes import load_memes
-from hateful_memes.data.columns import column_of, gold_of, is_labelled, memes_of, origin_of, tasks_of, votes_of
+from hateful_memes.data.columns import column_of, gold_of, is_labelled, memes_of, origin_of, tasks_of
 from hateful_memes.data.origin import Origin
-from hateful_memes.models.labels import ATTACK, HATE, PC, Task
+from hateful_memes.models.labels import HATE, PC, Task
 from hateful_memes.models.meme import Meme
 from tests.data.samples import picture, write_woah
 
@@ -31,7 +31,6 @@ def test_a_dataset_that_the_user_built():
     assert gold_of(dataset, [Task("pet", ("owl", "fox"))]).tolist() == [[0, 0], [1, 0]]
     assert memes_of(dataset) == [Meme(id=1, image=picture(0)), Meme(id=2, text="a")]
     assert column_of(dataset, "PC") == ["pc_empty", "sex;race"]
-    assert votes_of(dataset, [PC]) is None
     assert origin_of(dataset) == Origin()
 
 
@@ -39,9 +38,10 @@ def test_minus_one_means_unlabelled():
     assert not is_labelled(Dataset.from_dict({"label": [-1]}, Features(label=ClassLabel(names=["0", "1"]))))
 
 
-def test_votes_are_shares_and_gold_where_nobody_voted(tmp_path):
-    dev = load_memes(write_woah(tmp_path / "woah"))["dev_seen"].select([0, 1])
-    assert votes_of(dev, [HATE, PC, ATTACK]).tolist() == [[1, 1, 0, 0.25, 0, 0.75, 0, 0.5, 0, 0, 0, 0, 0], [0] * 13]
+def test_the_annotators_votes_are_kept(tmp_path):
+    voted, harmless = load_memes(write_woah(tmp_path / "woah"))["dev_seen"].select([0, 1])["pc_votes"]
+    assert [sum(label in vote for vote in voted) / len(voted) for label in PC.labels] == [1, 0, 0.25, 0, 0.75]
+    assert not harmless
 
 
 def test_the_origin_survives_the_usual_operations_and_json(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from hateful_memes import UserError, load_memes
 from hateful_memes.cli.main import main
-from hateful_memes.data.columns import gold_of, memes_of, origin_of, tasks_of, votes_of
+from hateful_memes.data.columns import gold_of, memes_of, origin_of, tasks_of
 from hateful_memes.data.labelled import read_labelled
 from hateful_memes.hub import export
 from hateful_memes.models.images import image_bytes
@@ -52,7 +52,7 @@ def test_an_export_reads_back_as_it_was(memes, tmp_path, monkeypatch):
     assert {name: summary(split) for name, split in again.items()} == {n: summary(s) for n, s in memes.items()}
     assert again["train"].features == memes["train"].features
     assert (gold_of(again["train"], tasks) == gold_of(memes["train"], tasks)).all()
-    assert (votes_of(again["train"], tasks) == votes_of(memes["train"], tasks)).all()
+    assert list(again["train"]["pc_votes"]) == list(memes["train"]["pc_votes"])
     assert origin_of(again["train"]).validation_from_train
     assert tasks_of(load_memes(tmp_path / "out", "pc")["train"]) == [PC]
     assert read_labelled(next(tmp_path.glob("out/data/dev_seen*"))).tasks == tasks
@@ -104,7 +104,7 @@ def test_missing_images_stop_it_before_any_work(memes, tmp_path):
 
 def test_two_exports_cannot_share_a_folder(memes, tmp_path, monkeypatch):
     monkeypatch.setattr(export, "_write_shard", lambda *_: export.export_dataset(memes, tmp_path / "out"))
-    with pytest.raises(UserError, match="Another export"):
+    with pytest.raises(UserError, match="Another run"):
         export.export_dataset(memes, tmp_path / "out")
 
 

@@ -15,7 +15,7 @@ from hateful_memes.inference.attribution import Variant, phrases, weigh_words
 from hateful_memes.inference.explain import Explainer
 from hateful_memes.models.base import image_encoders
 from hateful_memes.models.meme import Meme
-from hateful_memes.training.settings import SYSTEMS
+from hateful_memes.training.settings import SYSTEMS, reads_pictures
 
 SEARCHES = {"mnn-base": ["picture", "text"], "mnn-bert": ["picture", "text"], "txtrac": ["text"], "txtimgrac": ["text"]}
 MARKUP = '"><img/src=x><script>alert(1)</script>'
@@ -40,10 +40,12 @@ def test_every_system_explains_the_score_that_it_predicts(system, checkpoint, te
     classify, meme = hateful_memes.pipeline(checkpoint(system), precision="fp32"), test_memes[0]
     found = explain(classify, meme)
     assert_adds_up(found, classify, meme)
-    assert list(found.sources) == ["text"] + ["caption"] * (system == "captionbert") + ["picture"] * SYSTEMS[system]
+    assert list(found.sources) == ["text"] + ["caption"] * (system == "captionbert") + ["picture"] * reads_pictures(
+        system
+    )
     assert [word.text for word in found.words] == meme["text"].split()
     assert [word.text for word in found.caption_words] == meme["caption"].split() * (system == "captionbert")
-    assert np.shape(found.regions) == ((5, 5) if SYSTEMS[system] else (0,))
+    assert np.shape(found.regions) == ((5, 5) if reads_pictures(system) else (0,))
     assert [each.by for each in found.neighbours] == (["both"] * 5 if system == "fusion" else SEARCHES.get(system, []))
     assert ("Nearest labelled memes" in explanation_page(found)) == bool(found.neighbours)
 

@@ -107,6 +107,7 @@ def test_an_endless_stream_gives_results(txtbert):
     [
         ({"text": "jazz"}, "needs an image"),
         ("time for jazz", "bare string"),
+        ({"image": Image.new("RGB", (9, 9)), "text": float("nan")}, "as a string"),
         ({"image": b"<html>", "text": "jazz"}, "image"),
         ({"image": Image.new("RGB", (9, 9)), "text": "a" * 20_001}, "20,000"),
     ],

@@ -86,3 +86,22 @@ def test_one_task_models_join_into_one_submission(command, demo_memes, demo_fold
         found, expected = ([list(row[f"pred_{task}"].values()) for row in rows] for rows in (joined, alone))
         np.testing.assert_allclose(found, expected, atol=1e-5)
         assert [row["labels"][task] for row in joined] == [row["labels"][task] for row in alone]
+
+
+def test_a_later_call_keeps_earlier_systems_and_added_memes(demo_memes, tiny, tmp_path, test_memes):
+    hateful_memes.benchmark(demo_memes, ["mnn-bert"], output_dir=tmp_path, **tiny | {"word_vectors": "absent.vec"})
+    report = hateful_memes.benchmark(demo_memes, ["mnn-base"], output_dir=tmp_path, **tiny)
+    assert "MNN:BERT" in report
+    model = tmp_path / "checkpoints" / "mnn-bert-seed0"
+    added = hateful_memes.add_to_memory(model, [{**test_memes[0], "labels": ["golden"]}])
+    hateful_memes.benchmark(demo_memes, ["mnn-bert"], output_dir=tmp_path, overwrite=True, **tiny)
+    assert [meme["id"] for meme in hateful_memes.list_memory(model)] == added
+
+
+def test_an_ensemble_keeps_its_members_split(command, demo_folder, tiny, tmp_path):
+    for task in ("picnic", "theme"):
+        memes = hateful_memes.load_memes(demo_folder, label_columns=[task], split="paper")
+        hateful_memes.train(memes, "txtbert", output_dir=tmp_path / task, **tiny)
+    hateful_memes.ensemble([tmp_path / "picnic", tmp_path / "theme"], tmp_path / "both")
+    (result,) = command("evaluate", tmp_path / "both", demo_folder, "--on", "dev", "--json").rows
+    assert {task: figures["trained_on"] for task, figures in result.items()} == {"picnic": 0, "theme": 0}

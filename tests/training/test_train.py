@@ -5,12 +5,14 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import hateful_memes
-from hateful_memes import UserError, checkpoints, train
+from hateful_memes import UserError, checkpoints, hardware, train
+from hateful_memes.data.columns import memes_of
 from hateful_memes.data.demo import LABEL_COLUMNS
 from hateful_memes.files import locked
+from hateful_memes.models.meme import Meme
 from hateful_memes.training import features
 from hateful_memes.training.batches import share_of, shuffled_batches
 from hateful_memes.training.loop import best_epoch
@@ -191,3 +193,46 @@ def test_batches_hold_every_meme_once_and_shares_add_up(seed):
         assert np.mean([weight * lengths[share].mean() for share, weight in shares]) == pytest.approx(
             lengths[batch].mean()
         )
+
+
+def test_an_incomplete_text_model_is_refused(demo_memes, tiny, tmp_path):
+    bare = shutil.copytree(tiny["text_model"], tmp_path / "bare", ignore=shutil.ignore_patterns("tok*", "vocab*"))
+    with pytest.raises(UserError, match="no tokenizer files"):
+        train(demo_memes, "txtbert", output_dir=tmp_path / "run", **tiny | {"text_model": bare})
+    holed = shutil.copytree(tiny["text_model"], tmp_path / "holed")
+    kept = {
+        name: tensor.clone() for name, tensor in load_file(holed / "model.safetensors").items() if "layer.1" not in name
+    }
+    save_file(kept, holed / "model.safetensors")
+    for system in ("txtbert", "imgbert"):
+        with pytest.raises(UserError, match="lacks 16 of its weights"):
+            train(demo_memes, system, output_dir=tmp_path / system, **tiny | {"text_model": holed})
+
+
+def test_a_mistake_about_a_later_stage_is_found_before_the_first(demo_memes, tiny, tmp_path):
+    mistakes = {"no/such-model": {"image_model": "no/such-model"}, "--image-size": {"image_size": 8}}
+    mistakes["is a siglip"] = {"text_model": tiny["fusion_model"]}
+    for message, options in mistakes.items():
+        with pytest.raises(UserError, match=message):
+            train(demo_memes, "ensemble", output_dir=tmp_path / "run", **tiny | options)
+    captioned = {**demo_memes.map(lambda row: {"caption": row["word"]}), "test": demo_memes["test"]}
+    with pytest.raises(UserError, match="held-out memes have none"):
+        train(captioned, "captionbert", output_dir=tmp_path / "run", **tiny | {"captioner": None})
+    assert not (tmp_path / "run").exists()
+
+
+def test_captions_are_cached_until_the_captioner_changes(test_memes, tiny, tmp_path, monkeypatch):
+    captioner, memes = shutil.copytree(tiny["captioner"], tmp_path / "captioner"), [Meme("", test_memes[0]["image"])]
+    first = features.with_captions(memes, str(captioner))
+    monkeypatch.setattr(features, "Captioner", lambda *_: lambda images: ["another"])
+    assert features.with_captions(memes, str(captioner)) == first
+    (captioner / "model.safetensors").write_bytes(b"new weights")
+    assert features.with_captions(memes, str(captioner))[0].caption == "another"
+
+
+def test_a_memory_is_exact_on_hardware_with_bf16(demo_memes, tiny, tmp_path, monkeypatch):
+    for module in (hardware, features):
+        monkeypatch.setattr(module, "has_bf16", lambda device: True)
+    train(demo_memes, "mnn-bert", output_dir=tmp_path, **tiny)
+    predictions = hateful_memes.pipeline(tmp_path, precision="fp32").score(memes_of(demo_memes["train"]))
+    assert min(cosine for prediction in predictions for _, cosine in prediction.neighbours) > 1 - 1e-5

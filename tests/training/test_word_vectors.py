@@ -46,7 +46,7 @@ def test_bad_sources_are_named(server, tmp_path):
         locate_word_vectors(f"{server}/absent.vec")
     with pytest.raises(UserError, match="does not exist"):
         locate_word_vectors(str(tmp_path / "absent.vec"))
-    for content in ("", "<html>not found</html> try again"):
+    for content in ("", "<html>\n<body>\n</html>\n", "<html>not found</html> try again"):
         (tmp_path / "page.vec").write_text(content)
         with pytest.raises(UserError, match="a word and its numbers"):
             load_word_vectors(tmp_path / "page.vec")
