@@ -4,7 +4,8 @@ python scripts/fusion_cv.py DATA [--seed N]...
 
 Five folds of DATA's training memes, with memes that share a text or an image kept together. In each, all of Fusion is
 fitted again (components, penalty, memory, calibration and thresholds), so no meme is scored by anything that saw it.
-Logistic regression gets the penalty and the thresholds that do best on the very memes it is scored on.
+Logistic regression gets the penalty and the thresholds that do best on the very memes it is scored on. Last, a
+fit to all the training memes is scored on the validation split.
 """
 
 import argparse
@@ -40,6 +41,15 @@ def select(views: Views, memes: np.ndarray) -> Views:
     return Views(views.vectors[kept], views.owners[kept].unique(return_inverse=True)[1])
 
 
+@torch.no_grad()
+def fusion_scores(head: FusionHead, train: Views, gold: np.ndarray, test: Views) -> dict[str, np.ndarray]:
+    """`[memes, labels]` probabilities, with `train` as the memory and with none."""
+    memory, rows, joint = Memory(), train.owners.tolist(), head.join(test.vectors)
+    memory.fill(rows, [""] * len(rows), {"meme": head.join(train.vectors), "labels": torch.tensor(gold[rows])})
+    logits = {FUSION: head(joint, vote(memory, joint, head.widths[0])[0]), HEAD_ALONE: head(joint)}
+    return {name: test.highest(each).sigmoid().numpy() for name, each in logits.items()}
+
+
 def logistic_regression(head: FusionHead, train: Views, gold: np.ndarray, test: Views) -> np.ndarray:
     """`[penalties, memes, labels]` probabilities, from the mean of each meme's joint vectors."""
 
@@ -61,7 +71,6 @@ def roc_auc(scores: np.ndarray, gold: np.ndarray) -> float:
     return float(measures.macro_roc_auc(scores, gold > 0, measures.each_once(len(gold)))[0])
 
 
-@torch.no_grad()
 def cross_validate(
     views: Views, widths: Sequence[int], tasks: Sequence[Task], gold: np.ndarray, groups: np.ndarray, seed: int
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -71,14 +80,10 @@ def cross_validate(
     for known, new in GroupKFold(FOLDS, shuffle=True, random_state=seed).split(gold, groups=groups):
         train, test = select(views, known), select(views, new)
         fitted = fit_head(train, widths, tasks, gold[known], groups[known])
-        head, memory, rows = fitted.head, Memory(), train.owners.tolist()
-        memory.fill(
-            rows, [""] * len(rows), {"meme": head.join(train.vectors), "labels": torch.tensor(gold[known][rows])}
-        )
-        joint, thresholds = head.join(test.vectors), choose_thresholds(tasks, fitted.probabilities, gold[known]).values
-        for name, logits in {FUSION: head(joint, vote(memory, joint, widths[0])[0]), HEAD_ALONE: head(joint)}.items():
-            results[name][0][new], results[name][1][new] = test.highest(logits).sigmoid().numpy(), thresholds
-        trials[:, new] = logistic_regression(head, train, gold[known], test)
+        thresholds = choose_thresholds(tasks, fitted.probabilities, gold[known]).values
+        for name, scores in fusion_scores(fitted.head, train, gold[known], test).items():
+            results[name][0][new], results[name][1][new] = scores, thresholds
+        trials[:, new] = logistic_regression(fitted.head, train, gold[known], test)
     best = max(trials, key=lambda trial: roc_auc(trial, gold))
     return results | {BASELINE: (best, np.array(choose_thresholds(tasks, best, gold).values))}
 
@@ -88,15 +93,19 @@ def report(results: dict[str, tuple[np.ndarray, np.ndarray]], gold: np.ndarray) 
     for name, (scores, thresholds) in results.items():
         f1 = measures.f1(scores > thresholds, gold > 0)
         print(f"{name:28}{roc_auc(scores, gold):9.4f}{f1:10.4f}{calibration_error(scores, gold):19.4f}")
-    ours, theirs, truth = results[FUSION][0], results[BASELINE][0], gold > 0
-    gains = [
-        measures.macro_roc_auc(ours, truth, counts) - measures.macro_roc_auc(theirs, truth, counts)
-        for counts in measures.resamples(truth)
-    ]
-    low, high = measures.interval(np.concatenate(gains)) or (np.nan, np.nan)
-    print(
-        f"Gain in ROC AUC: {roc_auc(ours, gold) - roc_auc(theirs, gold):.4f} (95%: {low:.4f} to {high:.4f})", flush=True
-    )
+    print(f"Gain in ROC AUC: {with_interval(results[FUSION][0], results[BASELINE][0], gold)}", flush=True)
+
+
+def with_interval(scores: np.ndarray, baseline: np.ndarray | None, gold: np.ndarray) -> str:
+    """The ROC AUC, less the baseline's if there is one, and its 95% bootstrap interval."""
+
+    def measure(counts: np.ndarray) -> np.ndarray:
+        subtracted = 0 if baseline is None else measures.macro_roc_auc(baseline, gold > 0, counts)
+        return measures.macro_roc_auc(scores, gold > 0, counts) - subtracted
+
+    draws = np.concatenate([measure(counts) for counts in measures.resamples(gold)])
+    low, high = measures.interval(draws) or (np.nan, np.nan)
+    return f"{measure(measures.each_once(len(gold)))[0]:.4f} ({low:.4f} to {high:.4f})"
 
 
 def main() -> None:
@@ -107,13 +116,18 @@ def main() -> None:
     parser.add_argument("--sentence-model", default=Settings.sentence_model)
     args = parser.parse_args()
 
-    train = Plan.of(load_memes(args.data), None).train
+    plan = Plan.of(load_memes(args.data), None)
+    train, validation = plan.train, plan.validation
     settings = Settings(fusion_model=args.fusion_model, sentence_model=args.sentence_model)
     model, processor = untrained_fusion(settings, train.tasks)
     views, groups = embed_views(model, processor, train.memes)[0], groups_of(train.memes)
     for seed in args.seed or [1]:
         print(f"\n{len(train.memes):,} memes, fold seed {seed}")
         report(cross_validate(views, model.head.widths, train.tasks, train.gold, groups, seed), train.gold)
+
+    head = fit_head(views, model.head.widths, train.tasks, train.gold, groups).head
+    scores = fusion_scores(head, views, train.gold, embed_views(model, processor, validation.memes)[0])[FUSION]
+    print(f"\nFusion's ROC AUC on {plan.validation_name}: {with_interval(scores, None, validation.gold)}")
 
 
 if __name__ == "__main__":
