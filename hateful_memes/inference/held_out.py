@@ -42,7 +42,7 @@ def choose_splits(
         return {**held_out}
     if selection is None:
         raise UserError(f"Expected a labelled split to score, but {data} has none beside train. Name one with --on.")
-    if selection == run.get("selection", {}).get("split", selection) or origin.validation_from_train:
+    if selection not in run.get("held_out", {}):
         log.warning("The data has no held-out split. %s is the one that chooses checkpoints and thresholds.", selection)
     return {selection: labelled[selection]}
 

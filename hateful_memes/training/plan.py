@@ -117,7 +117,7 @@ class Plan:
 
     def log_labels(self) -> None:
         counts = self.train.gold.sum(axis=0).astype(int)
-        log.info(f"Training on {len(self.train.gold):,} memes, and choosing on {len(self.validation.gold):,}.")
+        log.info(f"Training on {len(self.train.gold):,} memes, with {len(self.validation.gold):,} for validation.")
         for task, columns in task_columns(self.tasks).items():
             labels = zip(task.labels, counts[columns], strict=True)
             log.info("  %s: %s", task.name, ", ".join(f"{label} {count:,}" for label, count in labels))

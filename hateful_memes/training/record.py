@@ -26,7 +26,12 @@ def recorded(
     The record is published with the checkpoint, so it holds no meme and no local path.
     """
     config, tasks = trained.model.config, plan.tasks
-    thresholds = choose_thresholds(tasks, *(trained.held_back or (validation, plan.validation.gold)), settings.max_fpr)
+    scored = {name: (scores, plan.held_out[name].gold) for name, scores in (held_out or {}).items()}
+    selection_name, selection = plan.validation_name, (validation, plan.validation.gold)
+    if trained.held_back:  # The validation split then chose nothing.
+        scored = {selection_name: selection, **scored}
+        selection_name, selection = "cross-validation of train", trained.held_back
+    thresholds = choose_thresholds(tasks, *selection, settings.max_fpr)
     config.thresholds = thresholds.values
 
     def results(scores: np.ndarray, gold: np.ndarray) -> dict[str, Any]:
@@ -48,8 +53,8 @@ def recorded(
         "history": trained.history,
         "max_fpr": settings.max_fpr,
         "fpr_upper_bounds": thresholds.fpr_upper_bounds,
-        "selection": {"split": plan.validation_name, **results(validation, plan.validation.gold)},
-        "held_out": {name: results(scores, plan.held_out[name].gold) for name, scores in (held_out or {}).items()},
+        "selection": {"split": selection_name, **results(*selection)},
+        "held_out": {name: results(*split) for name, split in scored.items()},
         **trained.details,
     }
     return Checkpoint(trained.model, trained.processor, plan.trained_on)

@@ -38,7 +38,9 @@ def test_card_has_the_runs_results_and_none_of_its_memes(system, checkpoint, dem
     found = {(r.dataset_split, r.dataset_config, r.metric_type): r for r in card.data.eval_results}
     held_out = found["test", "theme", "macro_roc_auc"]
     assert held_out.metric_value == round(run["held_out"]["test"]["scores"]["theme"]["macro_roc_auc"], 4)
-    assert all(("selection" in result.metric_name) == (split == "val") for (split, *_), result in found.items())
+    chose = "cross-validation of train" if run.get("calibration") else "val"
+    assert {split for split, *_ in found} == {chose, "val", "test"}
+    assert all(("selection" in result.metric_name) == (split == chose) for (split, *_), result in found.items())
     assert (TEMPLATES / f"{system}.md").is_file()
     assert card.data.base_model is None
     assert "Unfinished" not in card.text
