@@ -22,7 +22,7 @@ from hateful_memes.files import locked
 from hateful_memes.hub.cards import write_card
 from hateful_memes.models.base import require_all_weights
 from hateful_memes.models.config import check_format
-from hateful_memes.models.encoders import compute_only_cls
+from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.processor import MemeProcessor
@@ -113,8 +113,8 @@ def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpo
                 name,
                 dtype=torch.float32,
                 trust_remote_code=False,
-                use_safetensors=True,
                 output_loading_info=True,
+                **WEIGHTS_ONLY,
                 **hub_options,
             )
             cached_file(name, "tokenizer.json", **hub_options)  # Without it, Transformers builds an empty tokenizer.

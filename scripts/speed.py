@@ -2,8 +2,9 @@
 
     python scripts/speed.py WOAH_FOLDER --memes TABLE --txtbert MODEL --imgbert MODEL --fusion MODEL
 
-Rows whose model is not given are left out. Models are loaded and warmed up before the clock starts; decoding and
-tokenizing count. Run it on a quiet machine. `--scale` multiplies the number of memes, which suits 2 cores at 1.
+Rows whose model is not given are left out. Models are loaded before the clock starts, and all but our training are
+warmed up. In prediction, decoding and tokenizing count. Run it on a quiet machine. `--scale` multiplies the number of
+memes, which suits 2 cores at 1.
 """
 
 import argparse

@@ -11,6 +11,9 @@ from transformers import AutoModelForSequenceClassification
 
 import hateful_memes
 from hateful_memes import UserError
+from hateful_memes.checkpoints import load_checkpoint
+from hateful_memes.models.captions import Captioner
+from hateful_memes.training.pretrained import text_encoder
 
 
 @pytest.fixture(params=["txtbert", "txtimgrac"])
@@ -95,3 +98,17 @@ def test_importing_the_package_is_light():
     code = "import hateful_memes, sys; assert not {'torch', 'numpy', 'transformers'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
     assert all(getattr(hateful_memes, name) for name in hateful_memes.__all__)
+
+
+def test_no_model_asks_for_kernels_from_the_hub(folder, tiny):
+    """Transformers would fetch them on the move to a GPU, which fails offline."""
+    models = [load_checkpoint(folder).model, text_encoder(tiny["text_model"]), Captioner(tiny["captioner"]).model]
+    assert not any(getattr(module, "use_kernels", False) for model in models for module in model.modules())
+
+
+def test_convolutions_are_not_rounded_to_tf32(checkpoint):
+    for system in ("imgbert", "fusion"):
+        encoder, seen = load_checkpoint(checkpoint(system)).model.image_encoder, []
+        encoder.encoder.register_forward_pre_hook(lambda *_, seen=seen: seen.append(torch.backends.cudnn.allow_tf32))
+        encoder(torch.zeros(1, 3, 32, 32))
+        assert (seen, torch.backends.cudnn.allow_tf32) == ([False], True)

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from .encoders import WEIGHTS_ONLY
 from .errors import UserError
 
 DEFAULT_CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -28,7 +29,7 @@ class Captioner:
         dtype = torch.float32 if torch.device(device).type == "cpu" else "auto"
         try:
             self.processor = AutoProcessor.from_pretrained(name, **options)
-            model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, use_safetensors=True, **options)
+            model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, **WEIGHTS_ONLY, **options)
         except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise UserError(

@@ -1,6 +1,7 @@
 """The text and image encoders that the models are built from."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from typing import Any, Self
 
@@ -11,6 +12,9 @@ from transformers import CONFIG_MAPPING, AutoModel, PreTrainedConfig, PreTrained
 from .errors import UserError
 
 Tokens = Mapping[str, Tensor]  # input_ids, attention_mask and perhaps token_type_ids, each [batch, length]
+
+# Weights only: nothing is unpickled, and no compiled kernel is fetched from the Hub when the model moves to a GPU.
+WEIGHTS_ONLY = {"use_safetensors": True, "use_kernels": False}
 
 
 def build_stock(config: dict[str, Any], auto_class: Any = AutoModel) -> PreTrainedModel:
@@ -47,6 +51,12 @@ def _keep_first_token(module: nn.Module, inputs: Any, outputs: tuple) -> tuple:
     return (outputs[0][:, :1], *outputs[1:])
 
 
+def exact_convolutions() -> AbstractContextManager:
+    """cuDNN would round fp32 convolutions to TF32, and a GPU's scores would then differ from a CPU's."""
+    untouched: dict[str, Any] = dict.fromkeys(("enabled", "benchmark", "benchmark_limit", "deterministic"))
+    return torch.backends.cudnn.flags(**untouched, allow_tf32=False)
+
+
 class Frozen(nn.Module):
     """An encoder that never trains. It stays in eval mode, or BatchNorm would drift and dropout blur its output."""
 
@@ -71,7 +81,8 @@ class ImageEncoder(Frozen):
         self.width = encoder.timm_model.head_hidden_size
 
     def forward(self, pixel_values: Tensor) -> Tensor:
-        return self.encoder(pixel_values.contiguous(memory_format=torch.channels_last)).pooler_output
+        with exact_convolutions():
+            return self.encoder(pixel_values.contiguous(memory_format=torch.channels_last)).pooler_output
 
 
 class TextEncoder(Frozen):

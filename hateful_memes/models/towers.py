@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from .encoders import Frozen, Tokens
+from .encoders import Frozen, Tokens, exact_convolutions
 
 THUMBNAIL = 16  # Its side, in pixels.
 NO_SENTENCE_TOKEN = -1  # Pads `sentence_ids`, which come without a mask.
@@ -26,7 +26,8 @@ class ImageTower(Frozen):
         self.width = self.vector_width + 3 * THUMBNAIL**2
 
     def forward(self, pixel_values: Tensor) -> Tensor:
-        vector = self.projection(self.encoder(pixel_values=pixel_values).pooler_output)
+        with exact_convolutions():
+            vector = self.projection(self.encoder(pixel_values=pixel_values).pooler_output)
         return torch.cat([vector.float(), adaptive_avg_pool2d(pixel_values.float(), THUMBNAIL).flatten(1)], dim=1)
 
 

@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 from hateful_memes.checkpoints import first_line, quiet_transformers
 from hateful_memes.models.base import require_all_weights
 from hateful_memes.models.config import config_fields
-from hateful_memes.models.encoders import compute_only_cls, without_side_files
+from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls, without_side_files
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
 from hateful_memes.training.word_vectors import locate_word_vectors
@@ -29,7 +29,7 @@ def load(auto_class: Any, name: str, expected: str, **options: Any) -> Any:
 
 def load_weights(auto_class: Any, name: str, expected: str, **options: Any) -> PreTrainedModel:
     """Only a head or a pooler may start from random weights."""
-    options |= {"dtype": torch.float32, "use_safetensors": True, "output_loading_info": True}
+    options |= {"dtype": torch.float32, "output_loading_info": True, **WEIGHTS_ONLY}
     model, report = load(auto_class, name, expected, **options)
     encoder = "" if auto_class is AutoModel else f"{model.base_model_prefix}."
     unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
