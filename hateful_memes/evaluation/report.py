@@ -34,7 +34,12 @@ def _blocks(results: dict[str, Any], is_paper_setting: bool) -> Iterator[Block]:
     yield Paragraph(
         f"Split: {results['split']}, with {results['training_memes']:,} training memes. Recipe: {results['recipe']}."
     )
-    left_out = [f"{TITLES.get(system, system)} was left out: {why}" for system, why in results["left_out"].items()]
+    by_reason: dict[str, list[str]] = {}
+    for system, why in results["left_out"].items():
+        by_reason.setdefault(why, []).append(TITLES.get(system, system))
+    left_out = [
+        f"{', '.join(names)} {'were each' if names[1:] else 'was'} left out: {why}" for why, names in by_reason.items()
+    ]
     yield Bullets([*(report.summary() for report in reports), *left_out, *results["notes"]])
     for report in reports:
         yield from report.blocks()

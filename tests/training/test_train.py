@@ -47,7 +47,8 @@ def test_it_learns_a_label_that_one_word_decides(demo_memes, tiny, tmp_path):
     assert run["held_out"]["test"]["scores"]["picnic"]["f1_micro"] == 1
 
 
-def test_the_paper_recipe_stops_three_epochs_after_the_best_loss_and_keeps_it(demo_memes, tiny, tmp_path):
+def test_the_paper_recipe_stops_three_epochs_after_the_best_loss_and_keeps_it(demo_memes, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "has_bf16", lambda device: False)  # Or else each epoch is scored in bf16.
     options = tiny | {"epochs": 30, "learning_rate": 0.02}
     run = train(demo_memes, "txtbert", output_dir=tmp_path, recipe="paper", **options)
     losses = [epoch["loss"] for epoch in run["history"]]
