@@ -40,18 +40,15 @@ def run(args: argparse.Namespace) -> int:
 
 def _add(args: argparse.Namespace) -> None:
     from hateful_memes.data.load import load_memes
-    from hateful_memes.data.origin import Origin
     from hateful_memes.data.tables import is_table
-    from hateful_memes.inference.held_out import choose_splits
+    from hateful_memes.inference.held_out import choose_splits, columns_as_in_training
     from hateful_memes.training.memory_edits import add_to_memory, editable_checkpoint
 
     record = editable_checkpoint(args.model)[1].get("run") or {}
     if args.on or is_table(Path(args.data)):
         (memes,) = choose_splits(args.data, record, args.on, data_options(args)).values()
     else:
-        trained_with = Origin.from_json(record.get("data", {})).options
-        labelling = {name: trained_with[name] for name in ("label_columns", "empty_label")}
-        memes = load_memes(args.data, **labelling | data_options(args))
+        memes = load_memes(args.data, **columns_as_in_training(args.data, record) | data_options(args))
     ids = add_to_memory(args.model, memes)
     print(*ids, sep="\n")
     log.info("Memes added to %s: %s", args.model, f"{len(set(ids)):,}")

@@ -58,8 +58,6 @@ def load_memes(
         source, _names(task) or None, pooled=split != "official", image_dir=image_dir, captions=captions, **columns
     )
     files = {name: drop_repeats(table) for name, table in files.items()}
-    if empty := [task.name for task in next(iter(files.values())).tasks if not task.labels]:
-        raise UserError(f"Expected labels in the column {empty[0]!r}, but no training meme has any. Label some.")
     tables = split_tables(files, split, split_seed)
     origin = replace(describe_source(source, files), split=split, split_seed=split_seed, **columns)
     if split != "official" or validation_name(files) != validation_name(tables):

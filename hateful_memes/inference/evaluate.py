@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 from datasets import Dataset
+from torch import nn
 
 from hateful_memes.checkpoints import load_checkpoint
 from hateful_memes.data.columns import column_of, gold_of, memes_of, require_images, tasks_of
-from hateful_memes.data.recognition import meme_keys
+from hateful_memes.data.recognition import meme_keys, picture_keys
 from hateful_memes.evaluation.scores import score_groups, score_tasks
 from hateful_memes.inference.held_out import choose_splits
 from hateful_memes.inference.loading import pipeline
+from hateful_memes.models.base import memories
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import task_columns
 from hateful_memes.models.pipeline import MemeClassificationPipeline
@@ -39,7 +41,18 @@ def evaluate(
     checkpoint = load_checkpoint(model)
     splits = choose_splits(data, getattr(checkpoint.model.config, "run", None) or {}, on, data_options)
     classify = pipeline(checkpoint, precision=precision, captioner=captioner)
-    return {name: _evaluate_split(classify, checkpoint.trained_on, split, name, by) for name, split in splits.items()}
+    known = checkpoint.trained_on | _added_to_memory(checkpoint.model)
+    return {name: _evaluate_split(classify, known, split, name, by) for name, split in splits.items()}
+
+
+def _added_to_memory(model: nn.Module) -> set[str]:
+    """An added meme gets its own labels back, so it counts as trained on."""
+    return {
+        key
+        for memory in memories(model).values()
+        for id_, text in zip(memory.ids[memory.first_added :], memory.texts[memory.first_added :], strict=True)
+        for key in picture_keys(memory.pictures[str(id_)], text)
+    }
 
 
 def _evaluate_split(

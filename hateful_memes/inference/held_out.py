@@ -28,7 +28,7 @@ def choose_splits(
     `options` are `load_memes`'s. The split, its seed and the columns default to those in the record `run`.
     """
     origin = Origin.from_json(run.get("data", {}))
-    options = {**_columns_as_in_training(data, origin), **options}
+    options = {**columns_as_in_training(data, run), **options}
     if is_table(Path(data)) and on is None:
         return {None: load_table(data, **{k: v for k, v in options.items() if k not in ("split", "split_seed")})}
     splits = load_memes(data, **{"split": origin.split, "split_seed": origin.split_seed, **options})
@@ -47,8 +47,9 @@ def choose_splits(
     return {selection: labelled[selection]}
 
 
-def _columns_as_in_training(data: str | os.PathLike[str], origin: Origin) -> dict[str, Any]:
+def columns_as_in_training(data: str | os.PathLike[str], run: Mapping[str, Any]) -> dict[str, Any]:
     """The column options of training, for those columns that this data has too."""
+    origin = Origin.from_json(run.get("data", {}))
     named = {column_name(name) for name in (origin.text_column, origin.image_column, *origin.label_columns) if name}
     if not named:
         return {"empty_label": origin.empty_label}

@@ -43,6 +43,8 @@ class Plan:
             raise UserError(f"Expected a labelled split named 'train', but the data has only {list(splits)}.")
         train = splits.pop("train")
         tasks = _chosen_tasks(tasks_of(train), task)
+        if empty := [task.name for task in tasks if not task.labels]:
+            raise UserError(f"Expected labels in the column {empty[0]!r}, but no training meme has any. Label some.")
         splits = {name: split for name, split in splits.items() if len(split) and is_labelled(split)}
         name = validation_name(splits)
         if name and not (needs_held_out and len(splits) == 1):

@@ -199,7 +199,6 @@ def test_changed_data_is_read_again(tmp_path):
         ({"train.csv": "text,label\na,1"}, {"split": "paper", "split_seed": -1}, "split seed"),
         ({"train.csv": "text,label\na,1"}, {"split": "paper"}, "at least 3"),
         ({"train.csv": "text,label\na,1\n,0"}, {}, "line 3: expected a text or an image"),
-        ({"train.csv": "text,labels\na,[]"}, {}, "no training meme has any"),
         ({"train.csv": f"text\n{'a' * 20_001}"}, {}, "line 2: .*limit is 20,000"),
     ],
 )

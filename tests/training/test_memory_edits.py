@@ -208,9 +208,26 @@ def test_commands(folder, command, tmp_path, demo_folder):
     table.write_text(json.dumps(row | {"theme": ["sporty"]}))
     assert "sporty" in command("memory", "add", folder, table).err
     assert len(command("memory", "add", folder, demo_folder, "--on", "val").out.split()) == 7
+    assert "trained on 7 of these 7" in command("evaluate", folder, demo_folder, "--on", "val").err
     assert len(command("memory", "add", folder, demo_folder).out.split()) == 60
 
 
 def test_other_models_are_refused(checkpoint, command):
     assert "--system fusion" in command("memory", "list", checkpoint("txtbert")).err
     assert "local folder" in command("memory", "list", "someone/some-model").err
+
+
+def test_a_folder_of_harmless_corrections_is_read_with_the_columns_of_training(command, demo_folder, tiny, tmp_path):
+    for name, verdicts in {"data": ["clean", "rude", "odd"] * 4, "fixes": ["clean"] * 3}.items():
+        rows = [f"{demo_folder}/img/{i + 1:05}.png,{name} {i},{verdict}" for i, verdict in enumerate(verdicts)]
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "train.csv").write_text("\n".join(["img,words,verdict", *rows]))
+    columns = {"text_column": "words", "label_columns": ["verdict"], "empty_label": "clean"}
+    with pytest.raises(UserError, match="no training meme has any"):
+        hateful_memes.train(
+            hateful_memes.load_memes(tmp_path / "fixes", **columns), output_dir=tmp_path / "run", **tiny
+        )
+    hateful_memes.train(hateful_memes.load_memes(tmp_path / "data", **columns), output_dir=tmp_path / "run", **tiny)
+    assert command("memory", "add", tmp_path / "run", tmp_path / "fixes").status == 0
+    added = sorted((meme["text"], meme["labels"]) for meme in list_memory(tmp_path / "run"))
+    assert added == [(f"fixes {i}", []) for i in range(3)]
