@@ -164,6 +164,8 @@ def _users_runs(plan: Plan, files: Mapping[str, str | os.PathLike[str]]) -> dict
 
 def _results(plan: Plan, settings: dict[str, Any], runs: dict[str, list[Run]], left_out: dict[str, str]) -> Benchmark:
     notes = [f"Checkpoints and thresholds were chosen on {plan.validation_name}."]
+    if "fusion_model" in settings:
+        notes.append("Fusion chose by cross-validation on the training memes instead.")
     if (vectors := settings.get("word_vectors", Settings.word_vectors)) != Settings.word_vectors:
         notes.append(f"MNN:base used {public_name(vectors)} in place of fastText's Common Crawl vectors.")
     return Benchmark(

@@ -2,7 +2,7 @@
 
 It does not use the training loop. The head is linear in its weights, so ridge regression gives them in closed form,
 and with them the exact score of each meme from a head that never saw the meme or its group. Those scores choose the
-penalty, the weight of the products, the calibration and the thresholds, with no memes set aside.
+penalty, the weight of the products, the calibration and the thresholds.
 """
 
 import logging
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 MAX_RANK = 48
 LINEAR_RANK = 512  # The components that the linear terms are fitted on. More only take longer.
-MEMES_PER_COMPONENT = 8  # With as many components as memes, the weights would spell out each meme's vector.
+MEMES_PER_COMPONENT = 8  # With as many components as memes, the components would spell out each meme's vector.
 PRODUCT_SCALES = (0.3, 1.2, 3.0)  # Against the linear terms. The smaller a term, the more the penalty restrains it.
 PENALTIES = (50.0, 20.0, 10.0, 5.0, 2.5, 1.5, 0.7, 0.3, 0.1, 0.03)
 
