@@ -11,7 +11,7 @@ from hateful_memes.data.image_files import expects_images, image_name, is_presen
 from hateful_memes.data.labelled import LabelledTable, describe_source, read_splits
 from hateful_memes.data.records import PathName
 from hateful_memes.data.sources import locate
-from hateful_memes.data.splits import split_tables
+from hateful_memes.data.splits import check_split, split_tables, with_readable_images
 
 _SHOWN = 5
 
@@ -56,6 +56,7 @@ def check_data(
     data: PathName, *, split: str = "official", split_seed: int = 0, skip_missing: bool = False, **options: Any
 ) -> Report:
     """Report on the files' own splits, or on those of another scheme. It takes the options of `load_memes`."""
+    check_split(split, split_seed)
     source = locate(data)
     files = read_splits(source, pooled=split != "official", **options)
     repeats = [(table.records[row].meme.id, why) for table in files.values() for row, why in table.repeats().items()]
@@ -66,7 +67,7 @@ def check_data(
     memes = [meme for table in tables.values() for meme in table.memes]
     has_images = expects_images(memes, options.get("image_dir"))
     if skip_missing and has_images:
-        tables = {name: table.without_missing_images() for name, table in tables.items()}
+        tables = with_readable_images(tables)
     hashes = {name: image_keys([meme.image for meme in table.memes]) for name, table in tables.items()}
     return Report(
         name=origin.name,

@@ -12,6 +12,7 @@ from hateful_memes.models.images import image_digest, read_frames
 from hateful_memes.models.meme import ImageSource, plain_text
 
 _CHUNK = 256
+_KIND = "phash of a readable image"
 
 
 def text_key(text: str | None) -> str | None:
@@ -29,11 +30,13 @@ def image_keys(images: Sequence[ImageSource | None]) -> list[str | None]:
         for start in range(0, len(images), _CHUNK):
             chunk = images[start : start + _CHUNK]
             digests = list(pool.map(content_digest, chunk))
-            readable = {digest: image for digest, image in zip(digests, chunk, strict=True) if digest and image}
-            known = recall("phash", list(readable)) if readable else {}
-            new = [digest for digest in readable if digest not in known]
-            if hashes := dict(zip(new, pool.map(_perceptual_hash, [readable[digest] for digest in new]), strict=True)):
-                remember("phash", hashes)
+            present = {digest: image for digest, image in zip(digests, chunk, strict=True) if digest and image}
+            known = recall(_KIND, list(present)) if present else {}
+            new = [digest for digest in present if digest not in known]
+            found = pool.map(_perceptual_hash, [present[digest] for digest in new])
+            # A failure is not kept: its cause, such as a decoder that is not installed, may go away.
+            if hashes := {digest: key for digest, key in zip(new, found, strict=True) if key}:
+                remember(_KIND, hashes)
             known |= hashes
             keys += [known.get(digest, b"").decode() or None for digest in digests]
             progress.update(len(chunk))
@@ -51,7 +54,7 @@ def content_digest(image: ImageSource | None) -> str:
 def _perceptual_hash(image: ImageSource) -> bytes:
     import imagehash
 
-    try:
-        return str(imagehash.phash(read_frames(image, frames=1)[0])).encode()
+    try:  # Every frame that a model would see is decoded, so that half an animation counts as unreadable.
+        return str(imagehash.phash(read_frames(image)[0])).encode()
     except (UserError, OSError):
         return b""

@@ -9,7 +9,7 @@ import numpy as np
 
 from hateful_memes.data import woah
 from hateful_memes.data.ids import canonical_id
-from hateful_memes.data.image_files import is_present, store
+from hateful_memes.data.image_files import store
 from hateful_memes.data.label_values import Labels, find_tasks, gold_matrix, read_labels
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import MemeReader, PathName, Record, cell_text
@@ -68,9 +68,6 @@ class LabelledTable:
     def select(self, indices: Sequence[int]) -> "LabelledTable":
         labels = {task: rows and [rows[index] for index in indices] for task, rows in self.labels.items()}
         return replace(self, records=[self.records[index] for index in indices], labels=labels)
-
-    def without_missing_images(self) -> "LabelledTable":
-        return self.select([index for index, meme in enumerate(self.memes) if is_present(meme.image)])
 
     def repeats(self) -> dict[int, str | None]:
         """The rows whose id an earlier row has: None if the two are the same meme, or else how they differ."""

@@ -13,9 +13,8 @@ from hateful_memes.data.labelled import LabelledTable, describe_source, drop_rep
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import PathName
 from hateful_memes.data.sources import locate
-from hateful_memes.data.splits import SCHEMES, split_tables, validation_name
+from hateful_memes.data.splits import check_split, split_tables, validation_name, with_readable_images
 from hateful_memes.data.tables import column_name
-from hateful_memes.models.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +36,14 @@ def load_memes(
     """Read a folder, a zip, one table file, a Hub dataset id or `"woah"`, and split it.
 
     Every split has the columns `id`, `text`, `image` (unless the data has none) and one per task, which is None where
-    the split has no labels. `task` picks some of the data's tasks; the default is all.
+    the split has no labels. `task` picks some of the data's tasks; the default is all. `skip_missing` leaves out
+    the memes whose image is missing or unreadable.
 
         >>> memes = load_memes("woah", task="pc", split="paper")
         >>> {name: len(split) for name, split in memes.items()}
         {'train': 7312, 'validation': 914, 'dev': 914, 'test': 1000}
     """
-    if split not in SCHEMES:
-        raise UserError(f"Expected the split to be one of {', '.join(SCHEMES)}, but found {split!r}.")
-    if not 0 <= split_seed < 2**32:
-        raise UserError(f"Expected a split seed from 0 to {2**32 - 1}, but found {split_seed}.")
+    check_split(split, split_seed)
     source = locate(data)
     columns: dict[str, Any] = {
         "text_column": text_column,
@@ -85,12 +82,6 @@ def _finish(
     if not with_images and any(meme.image for meme in memes):
         log.info("The images that %s names are not there, so only its texts are used. See --image-dir.", origin.name)
     if skip_missing and with_images:  # After splitting, so that every system sees a meme on the same side.
-        kept = {name: table.without_missing_images() for name, table in tables.items()}
-        if emptied := [name for name in kept if not kept[name] and not name.startswith("test")]:
-            raise UserError(f"Every image of the split {emptied[0]!r} is missing. Give their folder with --image-dir.")
-        skipped = len(memes) - sum(map(len, kept.values()))
-        if skipped:
-            log.warning("Left out %s of %s memes, whose images are missing.", f"{skipped:,}", f"{len(memes):,}")
-        tables = {name: table for name, table in kept.items() if table}
-        origin = replace(origin, skipped=origin.skipped + skipped)
+        tables = with_readable_images(tables)
+        origin = replace(origin, skipped=origin.skipped + len(memes) - sum(map(len, tables.values())))
     return to_datasets(tables, origin, with_images)

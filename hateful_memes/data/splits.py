@@ -22,6 +22,13 @@ log = logging.getLogger(__name__)
 SCHEMES = ("official", "paper", "grouped")
 
 
+def check_split(scheme: str, seed: int) -> None:
+    if scheme not in SCHEMES:
+        raise UserError(f"Expected the split to be one of {', '.join(SCHEMES)}, but found {scheme!r}.")
+    if not 0 <= seed < 2**32:
+        raise UserError(f"Expected a split seed from 0 to {2**32 - 1}, but found {seed}.")
+
+
 def groups_of(memes: Sequence[Meme]) -> np.ndarray:
     """A group number per meme. Memes that share a text or an image, even by way of others, have the same."""
     from scipy.sparse import coo_array
@@ -97,6 +104,27 @@ def split_tables(tables: Mapping[str, LabelledTable], scheme: str, seed: int) ->
     dealt = {name: pool.select(rows) for name, rows in zip(names, parts, strict=True)}
     rest = {name: table for name, table in tables.items() if name not in used}
     return dealt | {f"{name}_unlabelled" if name in dealt else name: table for name, table in rest.items()}
+
+
+def with_readable_images(tables: Mapping[str, LabelledTable]) -> dict[str, LabelledTable]:
+    """The splits without the memes whose image is missing or unreadable. A test split may vanish."""
+    kept = {}
+    for name, table in tables.items():
+        if rows := [row for row, key in enumerate(image_keys([meme.image for meme in table.memes])) if key]:
+            kept[name] = table.select(rows)
+        elif not name.startswith("test"):
+            raise UserError(
+                f"Every image of the split {name!r} is missing or unreadable. Give their folder with --image-dir."
+            )
+    before, after = (sum(map(len, splits.values())) for splits in (tables, kept))
+    if not after:
+        raise UserError("Every image is missing or unreadable. Give their folder with --image-dir.")
+    if after < before:
+        log.warning(
+            f"Left out {before - after:,} of {before:,} memes, whose images are missing or unreadable. "
+            "`hateful-memes data check`, without --skip-missing, names them."
+        )
+    return kept
 
 
 def _pool(tables: Mapping[str, LabelledTable]) -> LabelledTable:

@@ -32,7 +32,7 @@ The configs are {configs}. They share one set of files.
 
 - Label version: {label_version}
 - Split: `{split}`, with seed {split_seed}{validation}
-- Left out because the image was missing: {skipped}
+- Left out because the image was missing or unreadable: {skipped}
 
 `text` is null where none was given, and empty for a meme without words. A task with one label is a `ClassLabel` whose
 second name is that label; any other is a list of labels. A task is null in splits that are not labelled for it.

@@ -18,6 +18,14 @@ def picture(seed):
     return buffer.getvalue()
 
 
+def half_an_animation():
+    """A GIF whose first frame is whole and whose last is cut short."""
+    first, *rest = (Image.open(io.BytesIO(picture(seed))) for seed in range(100, 103))
+    buffer = io.BytesIO()
+    first.save(buffer, "GIF", save_all=True, append_images=rest)
+    return buffer.getvalue()[:-100]
+
+
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -3,7 +3,7 @@ import json
 
 from hateful_memes.cli.data_options import add_data_options, data_options
 from hateful_memes.cli.main import main
-from tests.data.samples import meta_rows, picture, write, write_images, write_rows, write_woah
+from tests.data.samples import half_an_animation, meta_rows, picture, write, write_images, write_rows, write_woah
 
 
 def test_sound_data_passes_and_no_text_is_shown(tmp_path, capsys):
@@ -36,6 +36,20 @@ def test_every_fault_is_reported(tmp_path, capsys):
     assert report["repeated_ids"] == ["1"]
     assert "The id 2 is used twice, with other labels" in report["conflicts"][0]
     assert report["overlaps"] == [{"first": "train", "second": "val", "ids": 0, "texts": 1, "images": 1}]
+
+
+def test_half_an_animation_is_a_fault_unless_it_is_skipped(tmp_path, command):
+    write_images(tmp_path, [1])
+    write(tmp_path / "img" / "00002.png", half_an_animation())
+    write_rows(tmp_path / "train.jsonl", meta_rows([1, 2]))
+    found, skipped = (command("data", "check", tmp_path, "--json", *more) for more in ([], ["--skip-missing"]))
+    assert (found.status, json.loads(found.out)["splits"]["train"]["unreadable_images"]) == (1, ["00002.png"])
+    assert (skipped.status, json.loads(skipped.out)["splits"]["train"]["memes"]) == (0, 1)
+
+
+def test_an_impossible_split_seed_is_explained(tmp_path, command):
+    outcome = command("data", "check", write_woah(tmp_path / "woah"), "--split", "paper", "--split-seed", "-1")
+    assert (outcome.status, "Expected a split seed" in outcome.err) == (2, True)
 
 
 def test_only_given_options_are_passed_on():

@@ -6,10 +6,12 @@ import datasets
 import pytest
 
 from hateful_memes import UserError, load_memes
+from hateful_memes.data import fingerprints
 from hateful_memes.data.columns import gold_of, has_images, is_labelled, memes_of, origin_of, require_images, tasks_of
 from hateful_memes.data.load import load_table
 from hateful_memes.models.labels import ATTACK, HATE, PC
 from tests.data.samples import (
+    half_an_animation,
     meta_rows,
     picture,
     write,
@@ -122,6 +124,35 @@ def test_missing_images_stop_only_those_who_need_them(tmp_path):
     assert skipped["dev_seen"]["id"] == ["00023", "00024", "00025"]
     assert skipped["validation"]["id"] == list(memes["validation"]["id"])
     assert origin_of(skipped["train"]).skipped == 2
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"<html>Not found</html>", picture(0)[:300], half_an_animation()],
+    ids=["empty", "web page", "half a picture", "half an animation"],
+)
+def test_unreadable_images_are_skipped_like_missing_ones(tmp_path, caplog, content):
+    data = write_release(tmp_path / "release")
+    write(data / "img" / "00021.png", content)
+    (data / "img" / "00022.png").unlink()
+    assert load_memes(data).num_rows == RELEASE_SIZES
+    skipped = load_memes(data, skip_missing=True)
+    assert skipped["dev_seen"]["id"] == ["00023", "00024", "00025"]
+    assert origin_of(skipped["train"]).skipped == 2
+    assert "Left out 2 of 38 memes" in caplog.text
+
+
+def test_a_plain_load_decodes_no_image(tmp_path, monkeypatch):
+    monkeypatch.setenv("HATEFUL_MEMES_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(fingerprints, "read_frames", None)
+    assert len(load_memes(write_release(tmp_path / "release"), split="paper")["train"]) == 24
+
+
+@pytest.mark.parametrize("name", ["train", "test"])
+def test_skipping_every_meme_is_an_error(tmp_path, name):
+    write(tmp_path / f"{name}.csv", "img,label\na.png,1\n")
+    with pytest.raises(UserError, match=r"Every image .*is missing or unreadable"):
+        load_memes(tmp_path, skip_missing=True)
 
 
 def test_a_url_is_a_missing_file_that_datasets_will_not_fetch(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from hateful_memes import load_memes
+from hateful_memes import UserError, load_memes
 from hateful_memes.data import fingerprints
 from hateful_memes.data.columns import origin_of
 from hateful_memes.data.load import load_table
@@ -45,6 +45,17 @@ def test_hashes_are_cached_by_content(tmp_path, monkeypatch):
     monkeypatch.setattr(fingerprints, "read_frames", None)
     write(tmp_path / "a.png", picture(1))
     assert fingerprints.image_keys([path]) == [second] != [first]
+
+
+def test_a_failure_to_decode_is_not_cached(tmp_path, monkeypatch):
+    def without_a_decoder(image):
+        raise UserError("Install the decoder.")
+
+    monkeypatch.setenv("HATEFUL_MEMES_CACHE", str(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr(fingerprints, "read_frames", without_a_decoder)
+        assert fingerprints.image_keys([picture(0)]) == [None]
+    assert fingerprints.image_keys([picture(0)]) != [None]
 
 
 @pytest.mark.parametrize("scheme", ["paper", "grouped"])
