@@ -18,11 +18,13 @@ from hateful_memes.models.errors import UserError
 
 log = logging.getLogger(__name__)
 
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
+
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # A zip member's flags.
 
 
 def is_archive(path: Path) -> bool:
-    return path.name.lower().endswith((".zip", ".tar", ".tar.gz", ".tgz")) and path.is_file()
+    return path.name.lower().endswith(ARCHIVE_SUFFIXES) and path.is_file()
 
 
 def file_digest(path: Path) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+from hateful_memes.data.archives import is_archive
 from hateful_memes.data.image_files import IMAGE_SUFFIXES, images_in, is_url
 from hateful_memes.data.records import MemeReader, PathName
 from hateful_memes.data.tables import is_table
@@ -49,8 +50,8 @@ def _read(name: str, text: str | None, reader: MemeReader) -> Iterator[Meme]:
         raise UserError(f"Expected a local file, but {name} is a URL. Download it first.")
     if not path.exists() and path.suffix.lower() not in IMAGE_SUFFIXES:  # A missing image costs only its row.
         raise UserError(f"Expected an image, a folder or a table file, but {name} does not exist. Text goes in --text.")
-    if path.suffix.lower() == ".zip":
-        raise UserError(f"{name} is a zip. Add --on SPLIT to score a split of it, or unpack it and give the folder.")
+    if is_archive(path):
+        raise UserError(f"{name} is an archive. Add --on SPLIT to score a split, or unpack it and give the folder.")
     if is_table(path) and not path.is_dir():
         if text is not None:
             raise UserError(f"--text is for images, but {name} is a table. Put its texts in a text column.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hateful_memes.data import woah
-from hateful_memes.data.archives import is_archive, unpack
+from hateful_memes.data.archives import ARCHIVE_SUFFIXES, is_archive, unpack
 from hateful_memes.data.tables import TABLE_SUFFIXES, is_table
 from hateful_memes.models.errors import UserError
 
@@ -17,7 +17,7 @@ _SPLIT_FILE = re.compile(r"(train|val|valid|validation|(?:dev|test)(?:_\w+)?)(-\
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _DEEPEST = 3  # Enough for a wrapping folder, `data/` and a folder per split.
 _WHERE_FROM = (
-    "Meta gives out the Hateful Memes data at https://hatefulmemeschallenge.com: give its zip or folder. "
+    "The Hateful Memes data comes from Meta, under its licence: give the zip or folder that you got there. "
     "`woah` downloads the public texts and labels, and `hateful-memes demo` needs no data."
 )
 
@@ -45,7 +45,7 @@ def locate(data: str | os.PathLike[str]) -> Source:
     if data == "woah":
         folder = woah.download()
         return Source("woah", folder, _find_tables(folder, data), confined=True)
-    names_a_file = is_table(path) or path.suffix == ".zip"
+    names_a_file = path.name.lower().endswith((*TABLE_SUFFIXES, *ARCHIVE_SUFFIXES))
     if isinstance(data, str) and _HUB_ID.fullmatch(data) and not names_a_file:
         folder = _download_repository(data)
         return Source(data, folder, _find_tables(folder, data), confined=True)

@@ -65,10 +65,14 @@ def test_columns_images_and_captions_from_elsewhere(tmp_path):
         (["memes", "t.csv"], None, "--text-column"),
         (["t.csv"], "hello", "--text is for images"),
         (["https://memes.invalid/a.png"], None, "is a URL"),
+        (["a.zip"], None, "is an archive"),
+        (["a.tar.gz"], None, "is an archive"),
     ],
 )
 def test_a_useless_input_is_refused_before_any_work(tmp_path, inputs, text, message):
     (tmp_path / "empty").mkdir()
+    for name in ("a.zip", "a.tar.gz"):
+        write(tmp_path / name, "packed")
     write(tmp_path / "t.csv", "id,words\n1,a\n")
     with pytest.raises(UserError, match=message):
         read_inputs(inputs, text=text)

@@ -218,7 +218,7 @@ def test_changed_data_is_read_again(tmp_path):
 @pytest.mark.parametrize(
     ("files", "options", "message"),
     [
-        ({}, {}, "hatefulmemeschallenge.com"),
+        ({}, {}, "comes from Meta.*`woah` downloads"),
         ({"a.csv": "", "b.csv": ""}, {}, "found a.csv, b.csv"),
         ({"train.csv": "", "train.jsonl": ""}, {}, "one table for the split 'train'"),
         ({"train.csv": "text,label\n"}, {}, "no rows"),

@@ -86,8 +86,9 @@ def test_a_cached_hub_dataset_loads_offline(tmp_path, monkeypatch):
     assert (origin_of(test).name, test[0]["image"].size) == ("someone/memes", (16, 16))
     with pytest.raises(UserError, match="not a local path, and the Hub did not give"):
         load_memes("someone/else")
-    with pytest.raises(UserError, match="does not exist"):
-        load_memes("someone/memes.csv")
+    for name in ("memes.csv", "memes.ZIP", "memes.tar.gz"):
+        with pytest.raises(UserError, match="does not exist"):
+            load_memes(f"someone/{name}")
 
 
 @pytest.fixture
