@@ -9,7 +9,8 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def has_int8(device: torch.device) -> bool:
+def has_avx2(device: torch.device) -> bool:
+    """Whether this is an x86 CPU on which oneDNN and OpenVINO have their fast kernels."""
     return device.type == "cpu" and torch.cpu._is_avx2_supported()
 
 

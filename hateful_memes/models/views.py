@@ -15,6 +15,7 @@ from .processor import MemeProcessor, Window
 # The size of a batch on a CPU, where small ones stay in the cache. An accelerator takes more at once.
 TOKENS_PER_BATCH = 1024
 FRAMES_PER_BATCH = 8
+PADDING_PER_BATCH = 32  # On a CPU, this many tokens of padding cost about as much as starting another batch.
 
 
 def batch_scale(device: torch.device) -> int:
@@ -55,15 +56,24 @@ def view_batches(
     """Every view, in batches of similar length: the index of each view's meme, and the model's inputs."""
     views = [(index, window, frame) for index, meme in enumerate(memes) for window, frame in meme.views()]
     views.sort(key=lambda view: -len(view[1]["input_ids"]))
-    budget, start = TOKENS_PER_BATCH * batch_scale(device), 0
-    while start < len(views):
-        longest = processor.max_length if processor.pad_to_window else len(views[start][1]["input_ids"])
-        owners, windows, frames = zip(*views[start : start + max(1, budget // longest)], strict=True)
+    lengths = [processor.max_length if processor.pad_to_window else len(view[1]["input_ids"]) for view in views]
+    for batch in length_cuts(lengths, device):
+        owners, windows, frames = zip(*views[batch], strict=True)
         inputs = processor.pad(windows)
         if frames[0] is not None:
             inputs["image_embeds"] = torch.stack(frames)
         yield list(owners), {name: values.to(device, non_blocking=True) for name, values in inputs.items()}
-        start += len(owners)
+
+
+def length_cuts(lengths: Sequence[int], device: torch.device, padding: int = PADDING_PER_BATCH) -> Iterator[slice]:
+    """Falling lengths, cut wherever a batch is full or, on a CPU, would have more tokens of padding than that."""
+    budget, start = TOKENS_PER_BATCH * batch_scale(device), 0
+    allowed = padding if device.type == "cpu" else budget
+    while start < len(lengths):
+        candidates = np.array(lengths[start : start + max(1, budget // lengths[start])])
+        end = start + int(((lengths[start] - candidates).cumsum() <= allowed).sum())
+        yield slice(start, end)
+        start = end
 
 
 @torch.no_grad()

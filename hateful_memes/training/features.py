@@ -18,6 +18,7 @@ from transformers.utils import cached_file
 from hateful_memes.cache import recall, remember
 from hateful_memes.files import file_stamp
 from hateful_memes.hardware import fast_math, has_bf16
+from hateful_memes.inference.compiled import CompiledTower, can_compile, pictures_that_repay
 from hateful_memes.models.base import image_encoders
 from hateful_memes.models.captions import PROMPT, Captioner
 from hateful_memes.models.encoders import Frozen
@@ -142,11 +143,14 @@ def _windows(processor: MemeProcessor, meme: Meme) -> list[Window]:
 def embed_pictures(encoder: Frozen, processor: MemeProcessor, memes: Sequence[Meme]) -> list[Tensor]:
     """`[frames, width]` for each meme."""
     device = launched().device
+    bf16 = has_bf16(device)
+    compiles = can_compile(encoder, device) and len(memes) > pictures_that_repay(bf16)
+    run = CompiledTower(encoder, bf16) if compiles else encoder.to(device)
 
     def embed(images: Sequence[ImageSource]) -> list[bytes]:
         pixels = in_threads(lambda image: processor.resize(read_frames(image)), images)
         with fast_math(device, not encoder.retrieves):
-            return [_as_bytes(frames) for frames in embed_frames(encoder.to(device), processor, pixels, device)]
+            return [_as_bytes(frames) for frames in embed_frames(run, processor, pixels, device)]
 
     preparation = [processor.image_size, processor.image_mean, processor.image_std, processor.resample]
     results = _per_image("Embedding images", [*_identity(encoder), preparation], memes, embed)

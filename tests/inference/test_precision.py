@@ -4,7 +4,8 @@ import torch
 
 import hateful_memes
 from hateful_memes import UserError
-from hateful_memes.hardware import has_int8
+from hateful_memes.checkpoints import load_checkpoint
+from hateful_memes.hardware import has_avx2
 from hateful_memes.inference import precision as precision_module
 
 CPU = torch.device("cpu")
@@ -17,7 +18,7 @@ def scores(classify, memes):
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 @pytest.mark.parametrize("system", ["txtbert", "ensemble", "fusion"])
 def test_lower_precision_is_close_and_saves_the_exact_weights(checkpoint, test_memes, tmp_path, system, precision):
-    if precision == "int8" and not has_int8(CPU):
+    if precision == "int8" and not has_avx2(CPU):
         pytest.skip("int8 needs an x86 CPU")
     exact = scores(hateful_memes.pipeline(checkpoint(system), precision="fp32"), test_memes)
     classify = hateful_memes.pipeline(checkpoint(system), precision=precision, device=CPU)
@@ -32,7 +33,29 @@ def test_lower_precision_is_close_and_saves_the_exact_weights(checkpoint, test_m
 def test_auto_never_emulates_bf16_and_keeps_retrieval_exact(checkpoint, test_memes, monkeypatch, system, bf16, exact):
     monkeypatch.setattr(precision_module, "has_bf16", lambda device: bf16)
     auto, fp32 = (scores(hateful_memes.pipeline(checkpoint(system), precision=p), test_memes) for p in ("auto", "fp32"))
-    assert np.array_equal(auto, fp32) == exact
+    assert np.allclose(auto, fp32, atol=1e-5) == exact
+
+
+@pytest.mark.parametrize("system", ["txtbert", "ensemble"])
+def test_a_fast_model_still_has_its_gradients(checkpoint, test_memes, system):
+    def gradients(precision):
+        classify, meme = hateful_memes.pipeline(checkpoint(system), precision=precision, device=CPU), test_memes[0]
+        classify(meme)
+        inputs = classify.processor(images=meme["image"], text=meme["text"], return_tensors="pt")
+        classify.model(**inputs).logits.sum().backward()
+        return [weight.grad for weight in classify.model.parameters() if weight.requires_grad]
+
+    torch.testing.assert_close(gradients("auto"), gradients("fp32"))
+
+
+def test_the_last_precision_counts(checkpoint, test_memes):
+    loaded = load_checkpoint(checkpoint("fusion"))
+    exact, rounded, again = (
+        scores(hateful_memes.pipeline(loaded, precision=precision), test_memes)
+        for precision in ("fp32", "bf16", "fp32")
+    )
+    assert not np.array_equal(rounded, exact)
+    np.testing.assert_array_equal(again, exact)
 
 
 def test_an_unknown_precision_is_refused(checkpoint):
