@@ -6,7 +6,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
@@ -139,6 +139,8 @@ def _find_header(lines: TextIO, delimiter: str, needed: Collection[str]) -> tupl
 
 
 def _delimited_rows(path: Path, lines: TextIO, needed: Collection[str]) -> Iterator[Row]:
+    # At its limit, `csv` gives up within a cell and reads the rest of that cell as further rows.
+    csv.field_size_limit(max(csv.field_size_limit(), min(path.stat().st_size, 2**31 - 1)))
     delimiters = "\t,;" if path.suffix.lower() == ".tsv" else ",;\t"
     headers = {delimiter: found for delimiter in delimiters if (found := _find_header(lines, delimiter, needed))}
     if not headers:
@@ -180,16 +182,29 @@ def parquet_metadata(path: Path, key: str) -> dict[str, Any]:
     """The JSON that a Parquet file stores under `key`. It is empty for other tables."""
     if path.suffix.lower() != ".parquet":
         return {}
-    return json.loads((_open_parquet(path).schema_arrow.metadata or {}).get(key.encode(), "{}"))
+    with _open_parquet(path) as file:
+        return json.loads((file.schema_arrow.metadata or {}).get(key.encode(), "{}"))
 
 
-def _open_parquet(path: Path) -> Any:
+@contextmanager
+def _open_parquet(path: Path) -> Iterator[Any]:
+    """Damage shows on opening, or only when its page is read."""
     import pyarrow.parquet
 
     try:
-        return pyarrow.parquet.ParquetFile(path)
-    except pyarrow.ArrowInvalid as error:
-        raise UserError(f"Expected a Parquet file, but {path} is broken ({error}) Fetch or write it again.") from None
+        with pyarrow.parquet.ParquetFile(path) as file:
+            yield file
+    except PermissionError:
+        raise
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise UserError(f"Expected a Parquet file, but {path} is broken ({cause}). Fetch or write it again.") from None
+
+
+def _parquet_items(path: Path) -> Iterator[dict[str, Any]]:
+    with _open_parquet(path) as file:
+        for batch in file.iter_batches(batch_size=64):
+            yield from batch.to_pylist()
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:
@@ -197,8 +212,7 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
     features = parquet_metadata(path, "huggingface").get("info", {}).get("features", {})
     inner = {column: kind.get("feature", kind) for column, kind in features.items() if isinstance(kind, dict)}
     classes = {column: dict(enumerate(kind["names"])) for column, kind in inner.items() if "names" in kind}
-    items = (item for batch in _open_parquet(path).iter_batches(batch_size=64) for item in batch.to_pylist())
-    for number, item in enumerate(items, 1):
+    for number, item in enumerate(_parquet_items(path), 1):
         for column in classes.keys() & item.keys():
             names, value = classes[column], item[column]
             item[column] = [names.get(index) for index in value] if isinstance(value, list) else names.get(value)

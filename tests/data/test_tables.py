@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from hateful_memes import UserError
 from hateful_memes.data.ids import IdIndex, canonical_id
+from hateful_memes.data.inputs import read_inputs
 from hateful_memes.data.labelled import read_labelled
 from hateful_memes.data.tables import read_table
 from tests.data.samples import picture, write, write_rows
@@ -104,6 +105,23 @@ def test_image_paths_with_backslashes_spaces_and_other_scripts(tmp_path, column)
 def test_an_ambiguous_file_is_named_with_its_row_and_cause(tmp_path, name, raw, message):
     with pytest.raises(UserError, match=message):
         list(read_table(write(tmp_path / name, raw)))
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda raw: raw[:4] + b"\xff" * 50 + raw[54:], lambda raw: raw.replace(b"tea", b"t\xffa")]
+)
+def test_damage_inside_a_parquet_file_is_named(tmp_path, damage):
+    path = write_rows(tmp_path / "t.parquet", [{"text": "a cup of tea"}])
+    with pytest.raises(UserError, match=r"t\.parquet is broken"):
+        read_labelled(write(path, damage(path.read_bytes())))
+
+
+def test_a_very_long_csv_cell_stays_one_cell(tmp_path):
+    long = "many words\n" * 15_000
+    path = write_rows(tmp_path / "t.csv", [{"text": long, "notes": ""}, {"text": "short", "notes": long}])
+    refused, kept = read_inputs([str(path)])
+    assert "the limit is 20,000" in refused.error
+    assert (kept.id, kept.text) == (2, "short")
 
 
 def test_only_what_is_not_utf_8_is_windows_1252_and_says_so(tmp_path, caplog):
