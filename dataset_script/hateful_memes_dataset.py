@@ -15,7 +15,7 @@ from hateful_memes.cli.main import main
 from hateful_memes.data.columns import config_columns, has_images
 from hateful_memes.data.load import load_memes
 from hateful_memes.data.records import PathName
-from hateful_memes.hub.export import content_digest
+from hateful_memes.hub.export import splits_digest
 from hateful_memes.models.errors import UserError
 
 
@@ -48,7 +48,7 @@ class HatefulMemes(datasets.GeneratorBasedBuilder):
         if config_name not in configs:
             raise UserError(f"Expected one of this data's configs ({', '.join(configs)}), but found {config_name!r}.")
         self._splits = memes.select_columns(configs[config_name])
-        super().__init__(cache_dir=cache_dir, config_name=config_name, content=content_digest(self._splits))
+        super().__init__(cache_dir=cache_dir, config_name=config_name, content=splits_digest(self._splits))
 
     def _info(self) -> datasets.DatasetInfo:
         return next(iter(self._splits.values())).info.copy()

@@ -12,9 +12,9 @@ from hateful_memes.data.ids import canonical_id
 from hateful_memes.data.image_files import store
 from hateful_memes.data.label_values import Labels, find_tasks, gold_matrix, read_labels
 from hateful_memes.data.origin import Origin
-from hateful_memes.data.records import MemeReader, PathName, Record, cell_text
+from hateful_memes.data.records import MemeReader, PathName, Record
 from hateful_memes.data.sources import Source
-from hateful_memes.data.tables import column_name, parquet_metadata
+from hateful_memes.data.tables import parquet_metadata
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, Task, tasks_from_json
 from hateful_memes.models.meme import Meme
@@ -51,19 +51,6 @@ class LabelledTable:
     def gold(self, tasks: Sequence[Task]) -> np.ndarray:
         """0/1 float32 `[memes, labels]`, with columns as `task_columns(tasks)`."""
         return gold_matrix(self.labels, tasks, self.name)
-
-    def column(self, name: str) -> list[str]:
-        """A column or a task's labels as strings. A missing value is "", and a list is joined with `;`."""
-        name = column_name(name)
-        for task, labels in self.labels.items():
-            if task.name == name and labels is not None:
-                return [";".join(row) or task.empty or "" for row in labels]
-        if name in ("id", "text", "caption", "set_name"):
-            return [cell_text(getattr(meme, name)) or "" for meme in self.memes]
-        names = sorted({name for record in self.records for name in record.row.values})
-        if name not in names:
-            raise UserError(f"Expected a column {name!r} in {self.name}, but found {names}. Name one of those.")
-        return [cell_text(record.row.values.get(name)) or "" for record in self.records]
 
     def select(self, indices: Sequence[int]) -> "LabelledTable":
         labels = {task: rows and [rows[index] for index in indices] for task, rows in self.labels.items()}
@@ -207,24 +194,8 @@ def table_source(path: PathName) -> Source:
 
 
 def read_labelled(
-    path: PathName,
-    *,
-    image_dir: PathName | None = None,
-    captions: PathName | None = None,
-    text_column: str | None = None,
-    image_column: str | None = None,
-    label_columns: Sequence[str] = (),
-    empty_label: str | None = None,
+    path: PathName, *, label_columns: Sequence[str] = (), empty_label: str | None = None
 ) -> LabelledTable:
     """One whole table, unsplit, with repeated rows counted once. Ids and labels are enough: it needs no texts."""
-    splits = read_splits(
-        table_source(path),
-        needs_content=False,
-        image_dir=image_dir,
-        captions=captions,
-        text_column=text_column,
-        image_column=image_column,
-        label_columns=label_columns,
-        empty_label=empty_label,
-    )
+    splits = read_splits(table_source(path), needs_content=False, label_columns=label_columns, empty_label=empty_label)
     return drop_repeats(splits["train"])

@@ -26,12 +26,6 @@ class Origin:
     def __post_init__(self) -> None:
         object.__setattr__(self, "label_columns", tuple(self.label_columns))  # JSON gives a list.
 
-    @property
-    def options(self) -> dict[str, Any]:
-        """The keywords with which `load_memes` reads and splits the same data again."""
-        names = ("split", "split_seed", "text_column", "image_column", "label_columns", "empty_label")
-        return {name: getattr(self, name) for name in names}
-
     def to_json(self) -> dict[str, Any]:
         return json.loads(json.dumps(asdict(self)))
 

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -45,14 +44,6 @@ def column_name(name: object) -> str:
 
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES
-
-
-def read_table(path: str | PathLike[str]) -> Iterator[dict[str, Any]]:
-    """Each row as a dict with lower-case keys. A blank cell is None, and a broken row raises `UserError`."""
-    for row in read_rows(Path(path)):
-        if row.error:
-            raise UserError(f"{row.where}: {row.error}")
-        yield row.values
 
 
 def read_rows(path: Path, needed: Collection[str] = KNOWN_COLUMNS) -> Iterator[Row]:

@@ -94,13 +94,10 @@ def constant_scores(train_gold: np.ndarray, memes: int) -> np.ndarray:
 
 
 def no_better_than_constant(
-    tasks: Sequence[Task], scores: np.ndarray, gold: np.ndarray, train_gold: np.ndarray | None = None
+    tasks: Sequence[Task], scores: np.ndarray, gold: np.ndarray, train_gold: np.ndarray
 ) -> list[str]:
-    """The names of the tasks that `fails_to_beat` constant scores.
-
-    Without `train_gold` the constants are taken from `gold` itself, which favours them when the memes are few.
-    """
-    constants = constant_scores(gold if train_gold is None else train_gold, len(gold))
+    """The names of the tasks that `fails_to_beat` constant scores."""
+    constants = constant_scores(train_gold, len(gold))
     return [
         sheet.task.name
         for sheet in task_sheets(tasks, scores, gold)
@@ -120,8 +117,8 @@ def fails_to_beat(sheet: Sheet, constant: Sheet) -> bool:
     return any(gain is not None and gain[0] <= 0 for gain in gains)
 
 
-def calibration_error(scores: np.ndarray, gold: np.ndarray, bins: int = 10) -> float:
-    """Expected calibration error over all cells, in `bins` of equal width between 0 and 1."""
+def calibration_error(scores: np.ndarray, gold: np.ndarray) -> float:
+    """Expected calibration error over all cells, in ten bins of equal width between 0 and 1."""
     scores = np.asarray(scores, dtype=np.float64).ravel()
-    cell_bins = np.digitize(scores, np.linspace(0, 1, bins + 1)[1:-1], right=True)
+    cell_bins = np.digitize(scores, np.linspace(0, 1, 11)[1:-1], right=True)
     return float(np.abs(np.bincount(cell_bins, weights=scores - np.ravel(gold))).sum() / len(scores))

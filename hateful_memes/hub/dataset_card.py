@@ -1,6 +1,5 @@
 """The card of an exported data set. Its header tells `load_dataset` which columns each config has."""
 
-import html
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from datasets import Dataset
 from huggingface_hub import DatasetCardData
 
 from hateful_memes.data.columns import config_columns, gold_of, has_images, is_labelled, origin_of, tasks_of
+from hateful_memes.rendering import escape_markdown
 
 _CARD = """---
 {header}
@@ -72,11 +72,11 @@ def dataset_card(splits: Mapping[str, Dataset], files: Mapping[str, Sequence[str
     )
     return _CARD.format(
         header=header.to_yaml(),
-        name=_plain(origin.name),
+        name=escape_markdown(origin.name),
         images="with their images" if has_images(first) else "without images",
         configs=", ".join(f"`{config['config_name']}`" for config in configs),
         counts=_counts(splits),
-        label_version=_plain(origin.label_version or "not a known Hateful Memes release"),
+        label_version=escape_markdown(origin.label_version or "not a known Hateful Memes release"),
         split=origin.split,
         split_seed=origin.split_seed,
         validation="; `validation` was set aside from `train`" * origin.validation_from_train,
@@ -87,14 +87,9 @@ def dataset_card(splits: Mapping[str, Dataset], files: Mapping[str, Sequence[str
 
 def _counts(splits: Mapping[str, Dataset]) -> str:
     tasks = tasks_of(next(iter(splits.values())))
-    names = [_plain(f"{task.name}: {label}") for task in tasks for label in task.labels]
+    names = [escape_markdown(f"{task.name}: {label}") for task in tasks for label in task.labels]
     columns = [["", "---", "memes", *names]]
     for name, dataset in splits.items():
         counts = [f"{n:,.0f}" for n in gold_of(dataset, tasks).sum(0)] if is_labelled(dataset) else ["-"] * len(names)
         columns.append([name, "---:", f"{len(dataset):,}", *counts])
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
-
-
-def _plain(text: str) -> str:
-    """A user's words, escaped so that they are neither HTML nor Markdown."""
-    return re.sub(r"([\\`*\[\]|~$]|\b_|_\b)", r"\\\1", html.escape(" ".join(text.split()), quote=False))

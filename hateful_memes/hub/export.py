@@ -42,13 +42,13 @@ def export_dataset(splits: Mapping[str, Dataset], output_dir: str | os.PathLike[
     for dataset in splits.values():
         if has_images(dataset):
             require_images(dataset)
-    digest = content_digest(splits)
+    digest = splits_digest(splits)
     lock = cache_dir("locks") / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
     with locked(folder, lock_file=lock):
         _export(splits, folder, digest, overwrite)
 
 
-def content_digest(splits: Mapping[str, Dataset]) -> str:
+def splits_digest(splits: Mapping[str, Dataset]) -> str:
     """A hash of the splits and their images. `datasets` caches by name, so names must change with the content."""
     digest = hashlib.sha256()
     for name, dataset in splits.items():

@@ -2,14 +2,16 @@ import json
 
 import datasets
 import numpy as np
+import pytest
 from datasets import ClassLabel, Dataset, Features, List, Value
 
-from hateful_memes import load_memes
+from hateful_memes import UserError, load_memes
 from hateful_memes.data.columns import column_of, gold_of, is_labelled, memes_of, origin_of, tasks_of
+from hateful_memes.data.load import load_table
 from hateful_memes.data.origin import Origin
 from hateful_memes.models.labels import HATE, PC, Task
 from hateful_memes.models.meme import Meme
-from tests.data.samples import picture, write_woah
+from tests.data.samples import picture, write, write_woah
 
 
 def test_a_dataset_that_the_user_built():
@@ -32,6 +34,13 @@ def test_a_dataset_that_the_user_built():
     assert memes_of(dataset) == [Meme(id=1, image=picture(0)), Meme(id=2, text="a")]
     assert column_of(dataset, "PC") == ["pc_empty", "sex;race"]
     assert origin_of(dataset) == Origin()
+
+
+def test_any_column_can_name_groups(tmp_path):
+    table = load_table(write(tmp_path / "t.csv", "text,labels,Source\na,dog,web\nb,cat;dog,\n"))
+    assert (column_of(table, "SOURCE"), column_of(table, "labels")) == (["web", ""], ["dog", "cat;dog"])
+    with pytest.raises(UserError, match="Expected a column 'site'"):
+        column_of(table, "site")
 
 
 def test_minus_one_means_unlabelled():

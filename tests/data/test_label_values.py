@@ -102,10 +102,7 @@ def test_own_labels_are_those_found_in_training(tmp_path, caplog):
 
 
 def test_a_checkpoints_labels_are_matched_by_name(tmp_path):
-    table = read_labelled(write(tmp_path / "t.csv", "id,labels,Source\n1,dog,web\n2,cat;dog,\n"))
+    table = read_labelled(write(tmp_path / "t.csv", "id,labels\n1,dog\n2,cat;dog\n"))
     assert table.gold([Task("labels", ("owl", "Dog", "cat"))]).tolist() == [[0, 1, 0], [0, 1, 1]]
-    assert (table.column("SOURCE"), table.column("labels")) == (["web", ""], ["dog", "cat;dog"])
     with pytest.raises(UserError, match="no labels for the task 'hate', only for labels"):
         table.gold([HATE])
-    with pytest.raises(UserError, match="Expected a column 'site'"):
-        table.column("site")

@@ -196,7 +196,7 @@ def test_one_table_is_train_and_keeps_the_users_columns(tmp_path):
     assert memes["train"][0] == {"id": 1, "text": "meme 0", "spam": 0, "year": "2000"}
     origin = origin_of(memes["train"])
     assert origin.validation_from_train
-    assert load_memes(tmp_path / "mine.jsonl", **origin.options)["train"][:] == memes["train"][:]
+    assert (origin.text_column, origin.label_columns) == ("words", ("spam",))
 
 
 def test_parquet_from_datasets_with_classes_and_embedded_images(tmp_path):

@@ -9,15 +9,19 @@ from hateful_memes import UserError
 from hateful_memes.data.ids import IdIndex, canonical_id
 from hateful_memes.data.inputs import read_inputs
 from hateful_memes.data.labelled import read_labelled
-from hateful_memes.data.tables import read_table
+from hateful_memes.data.tables import read_rows
 from tests.data.samples import picture, write, write_rows
 
 FORMS = ["t.jsonl", "t.json", "t.array.json", "t.csv", "t.tsv", "t.parquet"]
 CLEAN = "id,text,label\n007,café “au lait”,1\n8,plain,0\n"
 
 
-def content(path, **options):
-    table = read_labelled(path, **options)
+def cells(path):
+    return [row.values for row in read_rows(path)]
+
+
+def content(path):
+    table = read_labelled(path)
     return [(meme.id, meme.text, *gold) for meme, gold in zip(table.memes, table.gold(table.tasks), strict=True)]
 
 
@@ -104,7 +108,7 @@ def test_image_paths_with_backslashes_spaces_and_other_scripts(tmp_path, column)
 )
 def test_an_ambiguous_file_is_named_with_its_row_and_cause(tmp_path, name, raw, message):
     with pytest.raises(UserError, match=message):
-        list(read_table(write(tmp_path / name, raw)))
+        read_labelled(write(tmp_path / name, raw))
 
 
 @pytest.mark.parametrize(
@@ -126,15 +130,15 @@ def test_a_very_long_csv_cell_stays_one_cell(tmp_path):
 
 def test_only_what_is_not_utf_8_is_windows_1252_and_says_so(tmp_path, caplog):
     odd = "charset=cp1252 Ã©§¶¤¤¤ é"
-    assert list(read_table(write(tmp_path / "a.csv", f"text\n{odd}"))) == [{"text": odd}]
+    assert cells(write(tmp_path / "a.csv", f"text\n{odd}")) == [{"text": odd}]
     assert not caplog.text
-    assert list(read_table(write(tmp_path / "b.csv", b"text\ncaf\xe9"))) == [{"text": "café"}]
+    assert cells(write(tmp_path / "b.csv", b"text\ncaf\xe9")) == [{"text": "café"}]
     assert "read as Windows-1252" in caplog.text
 
 
 def test_raw_rows_keep_nested_values(tmp_path):
     path = write(tmp_path / "p.json", '{"ID": 5, "pred_hate": {"Hateful": 0.25}}')
-    assert list(read_table(path)) == [{"id": 5, "pred_hate": {"Hateful": 0.25}}]
+    assert cells(path) == [{"id": 5, "pred_hate": {"Hateful": 0.25}}]
 
 
 def test_zero_padding_matches_only_numbers_and_only_one_of_them():

@@ -94,10 +94,10 @@ def test_random_and_constant_scores_are_flagged_and_informed_ones_are_not():
     random = np.random.default_rng(0)
     informed = random.beta(0.5, 3, (400, 6))
     gold = random.random(informed.shape) < informed
-    assert no_better_than_constant([HATE, PC], informed, gold) == []
-    assert no_better_than_constant([HATE, PC], random.random(gold.shape), gold) == ["hate", "pc"]
-    assert no_better_than_constant([HATE, PC], constant_scores(gold, 400), gold) == ["hate", "pc"]
-    assert no_better_than_constant([HATE], informed[:, :1] / 4 + 0.7, gold[:, :1]) == []
+    assert no_better_than_constant([HATE, PC], informed, gold, gold) == []
+    assert no_better_than_constant([HATE, PC], random.random(gold.shape), gold, gold) == ["hate", "pc"]
+    assert no_better_than_constant([HATE, PC], constant_scores(gold, 400), gold, gold) == ["hate", "pc"]
+    assert no_better_than_constant([HATE], informed[:, :1] / 4 + 0.7, gold[:, :1], gold[:, :1]) == []
 
 
 def test_a_model_like_the_papers_imgbert_on_pc_is_flagged():
@@ -108,7 +108,7 @@ def test_a_model_like_the_papers_imgbert_on_pc_is_flagged():
     model, constant = (score_tasks([PC], given, gold)["pc"] for given in (scores, constant_scores(gold, 914)))
     assert model["macro_roc_auc"] > 0.55
     assert model["roc_auc"] == pytest.approx(constant["roc_auc"], abs=0.01)
-    assert no_better_than_constant([PC], scores, gold) == ["pc"]
+    assert no_better_than_constant([PC], scores, gold, gold) == ["pc"]
 
 
 def test_calibration_error_weights_each_bin_by_its_size():
