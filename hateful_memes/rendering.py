@@ -7,6 +7,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
+from hateful_memes.models.meme import whole_characters
+
 TEMPLATES = Path(__file__).parent / "templates"
 
 _MARKUP = re.compile(
@@ -42,5 +44,5 @@ def environment(folder: Path = TEMPLATES) -> Environment:
 
 
 def render(template: str, /, **context: Any) -> str:
-    """Fill in one of the package's templates."""
-    return environment().get_template(template).render(context)
+    """Fill in one of the package's templates. The result can be written as UTF-8, whatever a file name held."""
+    return whole_characters(environment().get_template(template).render(context))

@@ -1,6 +1,7 @@
 """The one loaded model, and all that visitors may ask of it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from threading import Lock
 from typing import Any
@@ -35,12 +36,11 @@ class Desk:
     def review(self, meme: Meme, label: str | None) -> Iterator[Verdict]:
         """The scores at once, and then the slower explanation."""
         with self._turn:
-            (prediction,) = self._classify.score([meme])
-            edits = self._edits
+            prediction, edits = self._explainer.predict(meme), self._edits
         yield verdict_on(self._classify, prediction, label)
         with self._turn:
             if edits != self._edits:  # Its scores and its rows of the memory are out of date.
-                (prediction,) = self._classify.score([prediction.meme])
+                prediction = replace(self._explainer.predict(prediction.meme), text_was_read=prediction.text_was_read)
             explanation = self._explainer.explain(prediction, label)
         yield explanation
 

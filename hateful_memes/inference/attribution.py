@@ -3,7 +3,6 @@
 This needs no gradients, so it is the same for a classifier, a nearest-neighbour search and a vote.
 """
 
-import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +22,6 @@ GRID = 5  # A picture has GRID x GRID regions.
 PATCH = 2  # They are taken out PATCH x PATCH at a time, since an object seldom lies in only one.
 SINGLE_WORDS = 64  # A longer text is weighed in phrases, so that the work grows no faster than the text.
 FEWEST_PHRASES = 8
-PICTURES_KEPT = 512
 ALL_AT_ONCE = 1024  # Captum hands over every variant together, and `score_views` makes the batches.
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, where each character counts as a word.
@@ -42,30 +40,14 @@ class Variant:
 Score = Callable[[Sequence[Variant]], Tensor]  # One label's probability for each variant.
 
 
-class Scorer:
-    """Scores variants as the pipeline would. Recent pictures are not embedded again, whatever text they come with."""
-
-    def __init__(self, classify: MemeClassificationPipeline) -> None:
-        self.classify = classify
-        self._embeddings: dict[bytes, Tensor] = {}
-
-    def __call__(self, variants: Sequence[Variant], column: int) -> Tensor:
-        model, processor = self.classify.model, self.classify.processor
-        keys = [(each.text, each.caption, _digest(each.picture)) for each in variants]
-        self._embed(
-            {key[2]: each.picture for key, each in zip(keys, variants, strict=True) if each.picture is not None}
-        )
-        distinct = {key: Encoded(processor.windows(*key[:2]), self._embeddings.get(key[2])) for key in keys}
-        scored = dict(zip(distinct, score_views(model, processor, list(distinct.values())), strict=True))
-        return torch.tensor([float(scored[key].probabilities[column]) for key in keys])
-
-    def _embed(self, pictures: dict[bytes, Tensor]) -> None:
-        if len(self._embeddings) > PICTURES_KEPT:
-            self._embeddings.clear()
-        if new := {key: picture[None] for key, picture in pictures.items() if key not in self._embeddings}:
-            embed = partial(embed_images, self.classify.model)
-            found = embed_frames(embed, self.classify.processor, list(new.values()), self.classify.device)
-            self._embeddings.update(zip(new, found, strict=True))
+def score_variants(classify: MemeClassificationPipeline, column: int, variants: Sequence[Variant]) -> Tensor:
+    """The probability that the pipeline would give each variant for the label in `column`."""
+    model, processor = classify.model, classify.processor
+    encoded = [Encoded(processor.windows(each.text, each.caption)) for each in variants]
+    if pictures := [each.picture[None] for each in variants if each.picture is not None]:
+        embeddings = embed_frames(partial(embed_images, model), processor, pictures, classify.device)
+        encoded = [replace(each, frames=frames) for each, frames in zip(encoded, embeddings, strict=True)]
+    return torch.tensor([float(each.probabilities[column]) for each in score_views(model, processor, encoded)])
 
 
 def weigh_sources(score: Score, whole: Variant) -> tuple[float, dict[str, float]]:
@@ -129,7 +111,3 @@ def _weigh(
     occlude = partial(occlusion.attribute, sliding_window_shapes=patch, perturbations_per_eval=ALL_AT_ONCE)
     everything, nothing = torch.ones(1, *shape), torch.zeros(1, *shape)
     return (occlude(everything, baselines=0) - occlude(nothing, baselines=1))[0] / 2
-
-
-def _digest(picture: Tensor | None) -> bytes:
-    return b"" if picture is None else hashlib.sha256(picture.numpy().tobytes()).digest()

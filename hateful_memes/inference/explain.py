@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from hateful_memes.inference.attribution import Scorer, Variant, weigh_regions, weigh_sources, weigh_words
+from hateful_memes.inference.attribution import Variant, score_variants, weigh_regions, weigh_sources, weigh_words
+from hateful_memes.inference.encodings import Encodings
 from hateful_memes.inference.loading import pipeline
 from hateful_memes.inference.neighbours import Neighbour, neighbours_of
 from hateful_memes.inference.verdict import Verdict, check_label, preview, verdict_on
@@ -78,20 +79,29 @@ def explanation_page(explanations: Explanation | Iterable[Explanation]) -> str:
 
 
 class Explainer:
-    """Keep one to explain a picture again with other words or for another label: it is embedded only once."""
+    """No picture or text is encoded twice. Keep one to explain a meme again with other words or for another label."""
 
     def __init__(self, classify: MemeClassificationPipeline) -> None:
-        self.classify, self._scorer = classify, Scorer(classify)
+        self.classify, self._encodings = classify, Encodings(classify.model)
 
     def explain_all(self, memes: Iterable[Meme], label: str | None = None) -> Iterator[Explanation]:
         check_label(self.classify, label)
-        return (self.explain(prediction, label) for prediction in self.classify.score(memes))
+        return (self.explain(self.predict(meme), label) for meme in memes)
+
+    def predict(self, meme: Meme) -> Prediction:
+        with self._encodings.reused():
+            (prediction,) = self.classify.score([meme])
+        return prediction
 
     def explain(self, prediction: Prediction, label: str | None = None) -> Explanation:
+        with self._encodings.reused():
+            return self._explain(prediction, label)
+
+    def _explain(self, prediction: Prediction, label: str | None) -> Explanation:
         result = Explanation(**vars(verdict_on(self.classify, prediction, label)))
         if result.error is not None:
             return result
-        score = partial(self._scorer, column=list(result.scores).index(result.label))
+        score = partial(score_variants, self.classify, list(result.scores).index(result.label))
         whole = Variant(result.text or "", result.caption)
         if self.classify.processor.image_size:
             try:

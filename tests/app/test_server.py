@@ -14,10 +14,12 @@ import pytest
 
 pytest.importorskip("gradio", reason="the app extra is not installed")
 
+import hateful_memes
 from hateful_memes.app import guard, ranking, server
 from hateful_memes.app.desk import Desk
 from hateful_memes.inference.verdict import Verdict
 from hateful_memes.models.meme import Meme
+from tests.passes import count_passes
 
 DOCS = (Path(__file__).parents[2] / "docs" / "app.md").read_text(encoding="utf-8")
 
@@ -119,6 +121,16 @@ def test_an_edit_between_scores_and_reasons_shows_in_both(editable_app, test_mem
     added = desk.remember(meme, ["leafy"])
     found = next(steps)
     assert (found.score > 0.99, found.neighbours[0].id, found.neighbours[0].added) == (True, added, True)
+
+
+def test_the_scores_come_after_one_pass_of_each_encoder(checkpoint, test_memes):
+    classify = hateful_memes.pipeline(checkpoint("fusion"), precision="fp32")
+    passes, steps = count_passes(classify.model), Desk(classify).review(Meme("cake", test_memes[0]["image"]), None)
+    first = next(steps)
+    assert list(passes.values()) == [1, 1, 1]
+    assert next(steps).scores == first.scores
+    assert sorted(passes.values())[:2] == [2, 2]
+    assert max(passes.values()) <= 34
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1+1", '\r\n=1,"2"'])

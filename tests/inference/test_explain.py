@@ -1,6 +1,7 @@
 import html
 import re
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +11,12 @@ from PIL import Image
 
 import hateful_memes
 from hateful_memes import UserError, explain, explanation_page
-from hateful_memes.inference import attribution
+from hateful_memes.inference import encodings
 from hateful_memes.inference.attribution import Variant, phrases, weigh_words
 from hateful_memes.inference.explain import Explainer
-from hateful_memes.models.base import image_encoders
 from hateful_memes.models.meme import Meme
 from hateful_memes.training.settings import SYSTEMS, reads_pictures
+from tests.passes import count_passes
 
 SEARCHES = {"mnn-base": ["picture", "text"], "mnn-bert": ["picture", "text"], "txtrac": ["text"], "txtimgrac": ["text"]}
 MARKUP = '"><img/src=x><script>alert(1)</script>'
@@ -109,21 +110,48 @@ def test_text_that_was_read_is_explained(imgbert, test_memes):
     assert [word.text for word in found.words] == test_memes[0]["text"].split()
 
 
-def test_a_picture_takes_few_passes_and_a_corrected_text_only_one_more(imgbert, test_memes):
-    passes, explainer = [], Explainer(imgbert)
-    meme = Meme(test_memes[0]["text"], test_memes[0]["image"])
-    with image_encoders(imgbert.model)[0].register_forward_hook(lambda _, __, output: passes.append(len(output))):
-        list(explainer.explain_all([meme]))
-        first = sum(passes)
-        list(explainer.explain_all([replace(meme, text="other words")]))
-    assert first <= 35
-    assert sum(passes) == first + 1
+@pytest.mark.parametrize(
+    ("system", "expected"),
+    [
+        ("txtbert", [12]),
+        ("imgbert", [12, 34]),
+        ("mnn-bert", [12, 34]),
+        ("txtimgrac", [12, 12, 34]),
+        ("ensemble", [12, 12, 34]),
+        ("fusion", [12, 12, 34]),
+    ],
+)
+def test_nothing_is_encoded_twice(system, expected, checkpoint):
+    classify = hateful_memes.pipeline(checkpoint(system), precision="fp32")
+    noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    passes, explainer = count_passes(classify.model), Explainer(classify)
+    meme = Meme("time for cake and jazz", Image.fromarray(noise))
+    list(explainer.explain_all([meme]))
+    assert sorted(passes.values()) == expected
+    list(explainer.explain_all([meme], "leafy"))
+    assert sorted(passes.values()) == expected
+    passes.clear()
+    list(explainer.explain_all([replace(meme, text="chess")]))
+    assert list(passes.values()) == [1] * expected.count(12)
+    passes.clear()
+    classify(meme)
+    assert list(passes.values()) == [1] * len(expected)  # The pipeline is left as it was.
 
 
-def test_explanations_outlast_a_full_store_of_pictures(imgbert, test_memes, monkeypatch):
-    expected = explain(imgbert, test_memes[0])
-    monkeypatch.setattr(attribution, "PICTURES_KEPT", 1)
-    np.testing.assert_allclose(explain(imgbert, test_memes[0]).regions, expected.regions, atol=1e-6)
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_reusing_encodings_changes_no_weight(system, checkpoint, test_memes, monkeypatch):
+    classify = hateful_memes.pipeline(checkpoint(system), precision="fp32")
+
+    def weights():
+        found = explain(classify, test_memes[0])
+        words = [word.weight for word in found.words + found.caption_words]
+        return [found.score, found.baseline, *found.sources.values(), *words, *np.ravel(found.regions)]
+
+    reused = weights()
+    monkeypatch.setattr(encodings, "ROWS_KEPT", 1)
+    forgetful = weights()
+    monkeypatch.setattr(encodings.Encodings, "reused", nullcontext)
+    np.testing.assert_allclose([reused, forgetful], [weights()] * 2, atol=1e-5)
 
 
 def test_a_text_model_needs_no_readable_picture(checkpoint):
@@ -179,3 +207,9 @@ def test_the_page_replaces_a_file_only_when_asked(checkpoint, command, tmp_path)
     assert command(*arguments, tmp_path, "--overwrite").status == 2
     assert command(*arguments, page, "--overwrite").status == 0
     assert page.read_text(encoding="utf-8").startswith("<!doctype html>")
+
+
+def test_a_text_that_is_not_unicode_still_gets_its_page(checkpoint, command, tmp_path):
+    page = tmp_path / "report.html"
+    assert command("explain", checkpoint("txtbert"), "--text", "caf\udce9", "--output", page).status == 0
+    assert "caf\ufffd" in page.read_text(encoding="utf-8")
