@@ -37,6 +37,14 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
+def check_output_file(path: Path, overwrite: bool) -> None:
+    """Refuse an `--output` that is a folder, a device or a pipe, or without `overwrite` any file."""
+    if path.exists() and not path.is_file():
+        raise UserError(f"Expected --output to name a file, but {path} is none. Leave it out to use standard output.")
+    if path.exists() and not overwrite:
+        raise UserError(f"{path} exists. Choose another --output, or pass --overwrite.")
+
+
 @contextmanager
 def locked(target: Path, wait: float = 0, lock_file: Path | None = None) -> Iterator[None]:
     """Keep other runs out of `target`, by default with a file inside it. The system frees a killed process's lock."""

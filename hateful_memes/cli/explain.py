@@ -7,8 +7,7 @@ from pathlib import Path
 
 from hateful_memes.cli.input_options import add_input_options, input_reader
 from hateful_memes.cli.model_options import add_model_options
-from hateful_memes.files import write_text
-from hateful_memes.models.errors import UserError
+from hateful_memes.files import check_output_file, write_text
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", type=Path, metavar="FILE", help="write one HTML page here (default: JSON lines on standard output)")
     add("--overwrite", action="store_true", help="replace FILE")
-    add("--label", help="the label to explain (default: hateful, or without it each meme's highest)")
+    add("--label", metavar="NAME", help="the label to explain (default: hateful, or without it each meme's highest)")
     add_input_options(parser)
 
 
@@ -28,7 +27,9 @@ def run(args: argparse.Namespace) -> int:
     from hateful_memes.inference.loading import pipeline
     from hateful_memes.processes import progress
 
-    _check_output(args)
+    if args.output:
+        check_output_file(args.output, args.overwrite)
+        args.output.parent.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path costs no work.
     memes = input_reader(args, read_config(args.model).get("run") or {})()
     explainer = Explainer(pipeline(args.model, precision=args.precision, captioner=args.captioner))
     for_page, failed = [], 0
@@ -39,19 +40,9 @@ def run(args: argparse.Namespace) -> int:
         else:
             print(json.dumps(explanation.to_json()), flush=True)
     if args.output:
-        _check_output(args)  # Another run may have written it meanwhile.
+        check_output_file(args.output, args.overwrite)  # Another run may have written it meanwhile.
         write_text(args.output, explanation_page(for_page))
         log.info("Wrote %s.", args.output)
     if failed:
         log.warning("%s of the memes failed; each has an error in place of its explanation.", f"{failed:,}")
     return int(failed > 0)
-
-
-def _check_output(args: argparse.Namespace) -> None:
-    if args.output is None:
-        return
-    if args.output.exists() and not args.output.is_file():
-        raise UserError(f"Expected --output to name a file, such as report.html, but {args.output} is none.")
-    if args.output.exists() and not args.overwrite:
-        raise UserError(f"{args.output} exists. Choose another --output, or pass --overwrite.")
-    args.output.parent.mkdir(parents=True, exist_ok=True)

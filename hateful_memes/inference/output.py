@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from hateful_memes.files import file_stamp, locked, write_text
+from hateful_memes.files import check_output_file, file_stamp, locked, write_text
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest
 from hateful_memes.models.meme import Meme
@@ -31,12 +31,10 @@ class Output:
 @contextmanager
 def resumable_output(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[Output]:
     """Rows gather in `NAME.partial`, which takes the name `path` only when the block has finished."""
+    check_output_file(path, overwrite)
     partial, record = path.with_name(f"{path.name}.partial"), path.with_name(f".{path.name}.settings")
-    if path.is_dir() or path.is_char_device():
-        raise UserError(f"Expected --output to name a file, but {path} is none. Leave it out to use standard output.")
     with locked(path, lock_file=path.with_name(f".{path.name}.lock")):
-        if path.exists() and not overwrite:
-            raise UserError(f"{path} exists. Choose another --output, or pass --overwrite.")
+        check_output_file(path, overwrite)  # Another run may have finished meanwhile.
         earlier = json.loads(record.read_text(encoding="utf-8")) if record.exists() else {}
         if earlier != settings:
             if partial.exists() and partial.stat().st_size and not overwrite:
@@ -57,11 +55,12 @@ def _after_last_whole_row(file: IO[bytes]) -> Output:
     for line in file:
         if not line.endswith(b"\n"):
             break
-        end, output.rows, output.failed = (
-            end + len(line),
-            output.rows + 1,
-            output.failed + ("error" in json.loads(line)),
-        )
+        try:
+            output.failed += "error" in json.loads(line)
+        except ValueError:  # A power cut can leave zeros in the middle of a file.
+            break
+        output.rows += 1
+        end += len(line)
     file.truncate(end)
     return output
 
