@@ -18,16 +18,18 @@ _KEYWORDS = (
 )
 
 
-def add_data_options(parser: argparse.ArgumentParser) -> None:
+def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = False) -> None:
     """Every default is None, so that a command can tell which options were given."""
-    add = parser.add_argument_group("data options").add_argument
+    inherited = "The columns that MODEL was trained on are read by default, where the data has them."
+    split, seed = ("MODEL's", "MODEL's") if for_checkpoint else ("official", "0")
+    add = parser.add_argument_group("data options", inherited if for_checkpoint else None).add_argument
     add(
         "--split",
         choices=("official", "paper", "grouped"),
-        help="official (default): the files' own splits; paper: 80/10/10 at random; "
-        "grouped: the same, keeping memes that share a text or an image together",
+        help="official: the files' own splits; paper: 80/10/10 at random; "
+        f"grouped: the same, keeping memes that share a text or an image together (default: {split})",
     )
-    add("--split-seed", type=int, metavar="N", help="the seed of the split, apart from that of training (default: 0)")
+    add("--split-seed", type=int, metavar="N", help=f"the seed of the split, not of training (default: {seed})")
     add("--image-dir", metavar="PATH", help="the folder or zip with the images, if they are not beside the tables")
     add("--captions", metavar="FILE", help="a table with a caption for each id")
     add("--text-column", metavar="NAME", help="the column with a meme's words (default: text)")

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--on", metavar="SPLIT", help="the split to score (default: each held-out one; a single table whole)")
     add("--by", metavar="COLUMN", help="also give ROC AUC, false-positive rate and recall for each value of a column")
     add("--json", action="store_true", help="print the figures as JSON")
-    add_data_options(parser)
+    add_data_options(parser, for_checkpoint=True)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add.set_defaults(action=_add)
     add.add_argument("data", metavar="DATA", help=DATA_HELP)
     add.add_argument("--on", metavar="SPLIT", help="add this split alone")
-    add_data_options(add)
+    add_data_options(add, for_checkpoint=True)
 
     remove = action("remove", "Remove memes by their ids.")
     remove.set_defaults(action=_remove)
@@ -41,14 +41,14 @@ def run(args: argparse.Namespace) -> int:
 def _add(args: argparse.Namespace) -> None:
     from hateful_memes.data.load import load_memes
     from hateful_memes.data.tables import is_table
-    from hateful_memes.inference.held_out import choose_splits, columns_as_in_training
+    from hateful_memes.inference.held_out import choose_splits, with_columns_of_training
     from hateful_memes.training.memory_edits import add_to_memory, editable_checkpoint
 
     record = editable_checkpoint(args.model)[1].get("run") or {}
     if args.on or is_table(Path(args.data)):
         (memes,) = choose_splits(args.data, record, args.on, data_options(args)).values()
     else:
-        memes = load_memes(args.data, **columns_as_in_training(args.data, record) | data_options(args))
+        memes = load_memes(args.data, **with_columns_of_training(args.data, record, data_options(args)))
     ids = add_to_memory(args.model, memes)
     print(*ids, sep="\n")
     log.info("Memes added to %s: %s", args.model, f"{len(set(ids)):,}")

@@ -8,5 +8,10 @@ PRECISIONS = ("auto", "fp32", "bf16", "int8")
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
-    add("--precision", choices=PRECISIONS, default="auto", help="auto: the fastest that keeps the scores; fp32: exact")
+    add(
+        "--precision",
+        choices=PRECISIONS,
+        default="auto",
+        help="fp32 is exact; auto (default) is faster on some hardware, and may then shift scores slightly",
+    )
     add("--captioner", metavar="ID", help="a model to write missing captions (default: the one it was trained with)")

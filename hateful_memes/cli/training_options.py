@@ -16,8 +16,13 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace other work in DIR")
     add = parser.add_argument_group("training options").add_argument
     add("--recipe", choices=list(RECIPES), help="paper: Adam at 2e-5 with early stopping (default: the tuned one)")
-    add("--text-model", metavar="ID", help=f"a Transformers encoder (default: {Settings.text_model})")
-    add("--image-model", metavar="ID", help=f"a timm model (default: {Settings.image_model}), or Fusion's encoder")
+    alone = "; for Fusion alone, the same as"
+    add(
+        "--text-model",
+        metavar="ID",
+        help=f"a Transformers encoder (default: {Settings.text_model}){alone} --sentence-model",
+    )
+    add("--image-model", metavar="ID", help=f"a timm model (default: {Settings.image_model}){alone} --fusion-model")
     add("--fusion-model", metavar="ID", help=f"Fusion's CLIP-like encoder (default: {Settings.fusion_model})")
     add("--sentence-model", metavar="ID", help=f"Fusion's sentence encoder (default: {Settings.sentence_model})")
     add("--image-size", type=int, metavar="N", help="the side in pixels for the timm model (default: its own)")

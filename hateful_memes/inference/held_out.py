@@ -28,7 +28,7 @@ def choose_splits(
     `options` are `load_memes`'s. The split, its seed and the columns default to those in the record `run`.
     """
     origin = Origin.from_json(run.get("data", {}))
-    options = {**columns_as_in_training(data, run), **options}
+    options = with_columns_of_training(data, run, options)
     if is_table(Path(data)) and on is None:
         return {None: load_table(data, **{k: v for k, v in options.items() if k not in ("split", "split_seed")})}
     splits = load_memes(data, **{"split": origin.split, "split_seed": origin.split_seed, **options})
@@ -47,19 +47,22 @@ def choose_splits(
     return {selection: labelled[selection]}
 
 
-def columns_as_in_training(data: str | os.PathLike[str], run: Mapping[str, Any]) -> dict[str, Any]:
-    """The column options of training, for those columns that this data has too."""
+def with_columns_of_training(
+    data: str | os.PathLike[str], run: Mapping[str, Any], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`options`, and where they name none, the columns that training read and that this data has too."""
     origin = Origin.from_json(run.get("data", {}))
-    named = {column_name(name) for name in (origin.text_column, origin.image_column, *origin.label_columns) if name}
-    if not named:
-        return {"empty_label": origin.empty_label}
-    tables = [table for tables in locate(data).tables.values() for table in tables]
-    rows = (row for table in tables for row in islice(read_rows(table, {*KNOWN_COLUMNS, *named}), 100))
-    present = {column for row in rows for column in row.values}
-    return {
-        **{
-            key: name for key in ("text_column", "image_column") if column_name(name := getattr(origin, key)) in present
-        },
-        "label_columns": [name for name in origin.label_columns if name in present],
-        "empty_label": origin.empty_label,
-    }
+    trained = {key: getattr(origin, key) for key in ("text_column", "image_column", "label_columns")}
+    inherited: dict[str, Any] = {"empty_label": origin.empty_label}
+    if _named_columns(trained):
+        needed = [*KNOWN_COLUMNS, *_named_columns(trained), *_named_columns(options)]
+        tables = [table for tables in locate(data).tables.values() for table in tables]
+        present = {name for table in tables for row in islice(read_rows(table, needed), 100) for name in row.values}
+        inherited["label_columns"] = [name for name in trained.pop("label_columns") if name in present]
+        inherited |= {key: name for key, name in trained.items() if name and column_name(name) in present}
+    return {**inherited, **options}
+
+
+def _named_columns(options: Mapping[str, Any]) -> list[str]:
+    names = (options.get("text_column"), options.get("image_column"), *options.get("label_columns", ()))
+    return [column_name(name) for name in names if name]

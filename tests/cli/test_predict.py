@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -77,7 +78,7 @@ def test_an_output_file_is_not_overwritten_or_resumed_with_other_inputs(
 
     def fills_the_disk(self, row):
         if row["id"] == 9:
-            self.file.write(b'{"id": 9, "pre')
+            self.file.write(b'\0\0\0\0\0}\n{"id": 10, "pre')
             raise OSError("No space left on device")
         write(self, row)
 
@@ -111,3 +112,37 @@ def test_inputs_may_follow_options(command, checkpoint, test_memes):
     assert [(row["id"], "error" in row) for row in rows] == [(first, False), (second, False)]
     with pytest.raises(SystemExit):
         command("predict", checkpoint("imgbert"), first, "--txet", "jazz")
+
+
+@pytest.mark.parametrize("name", ["predict", "explain"])
+def test_an_output_that_is_no_file_is_refused(name, command, checkpoint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outputs = ["."]
+    if hasattr(os, "mkfifo"):
+        os.mkfifo("pipe")
+        outputs.append("pipe")
+    for output in outputs:
+        outcome = command(name, checkpoint("txtbert"), "--text", "jazz", "--output", output, "--overwrite")
+        assert (outcome.status, "to name a file" in outcome.err) == (2, True)
+
+
+def test_a_table_is_read_with_the_columns_of_training(command, checkpoint, test_memes, tmp_path):
+    model, image = shutil.copytree(checkpoint("imgbert"), tmp_path / "model"), test_memes[0]["image"]
+    config = json.loads((model / "config.json").read_text())
+    config["run"]["data"] |= {"text_column": "words", "image_column": "photo"}
+    (model / "config.json").write_text(json.dumps(config))
+    for name, header in {"own": "Words,photo", "plain": "text,img", "other": "body,scan"}.items():
+        (tmp_path / f"{name}.csv").write_text(f"{header}\njazz,{image}\n")
+
+    def scores(*arguments):
+        return [row["pred_theme"] for row in command("predict", model, *arguments, "--precision", "fp32").rows]
+
+    expected = [pytest.approx(scores(image, "--text", "jazz")[0], abs=1e-5)]
+    assert scores(tmp_path / "own.csv", tmp_path / "plain.csv") == expected * 2
+    assert scores(tmp_path / "other.csv", "--text-column", "body", "--image-column", "scan") == expected
+
+
+def test_options_that_need_a_split_are_not_ignored_silently(command, checkpoint):
+    outcome = command("predict", checkpoint("txtbert"), "--text", "jazz", "--split", "paper", "--skip-missing")
+    assert (outcome.status, len(outcome.rows)) == (0, 1)
+    assert "Without --on, these have no effect: --split, --skip-missing" in outcome.err
