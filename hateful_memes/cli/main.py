@@ -1,6 +1,7 @@
 """The `hateful-memes` program."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -47,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:  # argparse takes no INPUT that follows an option.
         args.inputs = [*args.inputs, *rest]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of a label or a path.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("hateful_memes"), logging.StreamHandler()
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     log.addHandler(handler)
