@@ -4,6 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Each threshold is the mean of the members' own. Check them with `evaluate`."
     add = parser.add_argument
     add("models", nargs="+", metavar="MODEL", help="a checkpoint's folder or Hub id")
     add("--output-dir", required=True, metavar="DIR", help="where to write the ensemble")

@@ -39,7 +39,10 @@ def evaluate(
     `groups`, the figures for each value of that column.
     """
     checkpoint = load_checkpoint(model)
-    splits = choose_splits(data, getattr(checkpoint.model.config, "run", None) or {}, on, data_options)
+    run = getattr(checkpoint.model.config, "run", None) or {}
+    splits = choose_splits(data, run, on, data_options)
+    if checkpoint.model.config.system == "ensemble" and "selection" not in run:
+        log.info("Tuned F1 and the rates are at the mean of the members' thresholds, which was not tuned again.")
     classify = pipeline(checkpoint, precision=precision, captioner=captioner)
     known = checkpoint.trained_on | _added_to_memory(checkpoint.model)
     return {name: _evaluate_split(classify, known, split, name, by) for name, split in splits.items()}

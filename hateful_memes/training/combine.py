@@ -25,7 +25,10 @@ _IMAGE_SETTINGS = ("image_size", "image_mean", "image_std", "resample")
 def ensemble(
     models: Sequence[str | os.PathLike[str]], output_dir: str | os.PathLike[str], overwrite: bool = False
 ) -> None:
-    """Save an Ensemble of checkpoints. It averages the tasks that they share, and joins the others."""
+    """Save an Ensemble of checkpoints. It averages the tasks that they share, and joins the others.
+
+    No memes are scored, so each threshold is the mean of the members' own.
+    """
     if len(models) < 2:
         raise UserError(f"Expected two or more models to join, but found {len(models)}.")
     memes_to_keep(Path(output_dir), "ensemble", [])
@@ -40,6 +43,9 @@ def ensemble(
     trained_on = set().union(*(member.trained_on for member in members))
     with claimed(Path(output_dir), None, overwrite):
         save_checkpoint(Checkpoint(model, processor, trained_on), Path(output_dir))
+    log.info("Each threshold is the mean of the members' own. Check them with `hateful-memes evaluate`.")
+    if any(run.get("max_fpr") for run in runs):
+        log.warning("A member's --max-fpr bound does not hold for a task that it shares with another member.")
 
 
 def _shared_record(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -1,8 +1,11 @@
+import io
 import json
+import shutil
 
 import pytest
 
 import hateful_memes
+from hateful_memes.cli.main import main
 from hateful_memes.data.recognition import meme_keys
 from tests.tiny import LABELS
 
@@ -72,3 +75,30 @@ def test_tables_without_ids_and_with_their_own_columns(command, demo_folder, tin
 def test_bare_images_are_recognised_by_content(demo_memes):
     train, test = (meme_keys(demo_memes[name].remove_columns(["text", "id"])) for name in ("train", "test"))
     assert len(set().union(*train, *test)) == 42 + 11
+
+
+def test_joined_thresholds_are_said_to_be_means_and_claim_no_bound(command, checkpoint, demo_folder, tmp_path):
+    bounded = shutil.copytree(checkpoint("txtbert"), tmp_path / "bounded")
+    first, second = (json.loads((each / "config.json").read_text()) for each in (bounded, checkpoint("imgbert")))
+    first["run"] |= {"max_fpr": 0.5, "fpr_upper_bounds": [0.5] * len(first["thresholds"])}
+    (bounded / "config.json").write_text(json.dumps(first))
+    joined = tmp_path / "joined"
+    assert (
+        "--max-fpr bound does not hold"
+        in command("ensemble", bounded, checkpoint("imgbert"), "--output-dir", joined).err
+    )
+    config = json.loads((joined / "config.json").read_text())
+    means = [(a + b) / 2 for a, b in zip(first["thresholds"], second["thresholds"], strict=True)]
+    assert config["thresholds"] == pytest.approx(means)
+    assert not {"max_fpr", "fpr_upper_bounds", "selection", "held_out"} & config["run"].keys()
+    assert "mean of the members'" in command("evaluate", joined, demo_folder).err
+    assert "mean of the members'" not in command("evaluate", checkpoint("ensemble"), demo_folder).err
+
+
+def test_a_name_that_standard_output_cannot_encode_is_escaped(checkpoint, tmp_path, monkeypatch):
+    table, output = tmp_path / "audit.csv", io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    table.write_text("text,picnic,place\ncake,1,Łódź\njazz,0,Łódź\n", encoding="utf-8")
+    monkeypatch.setattr("sys.stdout", output)
+    assert main(["evaluate", str(checkpoint("txtbert")), str(table), "--by", "place"]) == 0
+    output.seek(0)
+    assert "\\u0141ód" in output.read()
