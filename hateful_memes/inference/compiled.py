@@ -22,12 +22,10 @@ FEWEST_WEIGHTS = 10_000_000  # A smaller tower never repays the seconds that com
 
 
 def can_compile(encoder: nn.Module, device: torch.device) -> bool:
-    return (
-        isinstance(encoder, ImageTower)
-        and has_avx2(device)
-        and encoder.encoder.config.model_type in ARCHITECTURES
-        and encoder.encoder.num_parameters() >= FEWEST_WEIGHTS
-    )
+    if not isinstance(encoder, ImageTower) or not has_avx2(device):
+        return False
+    network: Any = encoder.encoder
+    return network.config.model_type in ARCHITECTURES and network.num_parameters() >= FEWEST_WEIGHTS
 
 
 def pictures_that_repay(bf16: bool) -> int:

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from transformers.utils import cached_file
 
 from hateful_memes.cache import recall, remember
+from hateful_memes.data.fingerprints import image_keys
 from hateful_memes.files import file_stamp
 from hateful_memes.hardware import fast_math, has_bf16
 from hateful_memes.inference.compiled import CompiledTower, can_compile, pictures_that_repay
@@ -82,12 +83,15 @@ def _image_of(meme: Meme) -> ImageSource:
 
 def require_readable(memes: Sequence[Meme]) -> None:
     """Fail now, and not an hour into training, if an image cannot be decoded."""
-
-    def check(image: ImageSource) -> bytes:
-        read_frames(image)
-        return b""
-
-    _per_image("Checking images", None, memes, partial(in_threads, check))
+    images = list(map(_image_of, memes))
+    keys = on_main(lambda: image_keys(images))
+    broken = [image for image, key in zip(images, keys, strict=True) if key is None]
+    try:
+        for image in broken:
+            read_frames(image)
+    except UserError as error:
+        count = f"{len(broken):,} of {len(images):,} images cannot be read; --skip-missing leaves them out."
+        raise UserError(f"{count} The first: {error}") from None
 
 
 def with_texts(memes: Sequence[Meme]) -> list[Meme]:

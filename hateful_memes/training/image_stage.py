@@ -59,5 +59,5 @@ def fine_tuned_image_encoder(workshop: Workshop, processor: MemeProcessor) -> Pr
     def validate() -> np.ndarray:
         return np.stack(sharded(score, range(len(validation.memes))))
 
-    workshop.fit("image-encoder", model, train, [0] * len(train.memes), validate, recipe, workers=decoding_workers())
+    workshop.fit("image-encoder", model, train, [1] * len(train.memes), validate, recipe, workers=decoding_workers())
     return encoder

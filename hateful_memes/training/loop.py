@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from hateful_memes.hardware import fast_math
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
 from hateful_memes.processes import on_main, progress
-from hateful_memes.training.batches import share_of, shuffled_batches
+from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
 from hateful_memes.training.optimiser import build_optimiser, freeze_lower_layers, set_learning_rate, start_at_priors
 from hateful_memes.training.settings import Recipe
 from hateful_memes.training.state import State, changing_weights, optimiser_tensors, restore_optimiser
@@ -114,24 +115,23 @@ def _run_epoch(
     batches = shuffled_batches(stage.lengths, recipe.batch_size, rng)
     shares, weights = zip(*(share_of(batch, rank, processes) for batch in batches), strict=True)
     loader: DataLoader = DataLoader(
-        _Batches(stage, shares), batch_size=None, num_workers=stage.workers, pin_memory=device.type == "cuda"
+        _Batches(stage, shares, device), batch_size=None, num_workers=stage.workers, pin_memory=device.type == "cuda"
     )
     torch.manual_seed(int(rng.integers(2**62)) + rank)
     total, started = torch.zeros((), device=device), time.perf_counter()
     model.train()
     with progress(f"{stage.name}, epoch {epoch + 1}", len(stage.targets)) as bar:
-        for step, (inputs, targets) in enumerate(loader):
+        for step, parts in enumerate(loader):
             set_learning_rate(optimiser, recipe, epoch * len(batches) + step, epochs * len(batches))
-            with fast_math(device):
-                logits = model(**{name: value.to(device, non_blocking=True) for name, value in inputs.items()}).logits
-            targets = targets.to(device, non_blocking=True)
-            loss = binary_cross_entropy_with_logits(logits.float(), targets) * weights[step]
-            accelerator.backward(loss)
+            for number, (inputs, targets) in enumerate(parts, 1):
+                with accelerator.no_sync(model) if number < len(parts) else nullcontext():
+                    loss = _loss(model, inputs, targets, device) * (weights[step] * len(targets) / len(shares[step]))
+                    accelerator.backward(loss)
+                total += loss.detach()
             if recipe.max_grad_norm:
                 accelerator.clip_grad_norm_(model.parameters(), recipe.max_grad_norm)
             optimiser.step()
             optimiser.zero_grad()
-            total += loss.detach()
             bar.update(len(batches[step]))
             if (step + 1) % STEPS_PER_CHECK == 0 or step + 1 == len(batches):
                 mean_loss = accelerator.reduce(total, "mean").item() / (step + 1)
@@ -141,15 +141,24 @@ def _run_epoch(
     return {"epoch": epoch + 1, "train_loss": mean_loss, "memes_per_second": speed}
 
 
+def _loss(model: nn.Module, inputs: dict[str, Tensor], targets: Tensor, device: torch.device) -> Tensor:
+    with fast_math(device):
+        logits = model(**{name: value.to(device, non_blocking=True) for name, value in inputs.items()}).logits
+    return binary_cross_entropy_with_logits(logits.float(), targets.to(device, non_blocking=True))
+
+
 class _Batches(torch.utils.data.Dataset):
-    def __init__(self, stage: Stage, batches: Sequence[list[int]]) -> None:
-        self.inputs, self.targets, self.batches = stage.inputs, torch.from_numpy(stage.targets), batches
+    """Each step's inputs and targets. Long texts come in several parts, which bounds the memory that a step needs."""
+
+    def __init__(self, stage: Stage, batches: Sequence[list[int]], device: torch.device) -> None:
+        self.inputs, self.targets = stage.inputs, torch.from_numpy(stage.targets)
+        self.batches = [parts_of(batch, stage.lengths, device) for batch in batches]
 
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __getitem__(self, step: int) -> tuple[dict[str, Tensor], Tensor]:
-        return self.inputs(self.batches[step]), self.targets[self.batches[step]]
+    def __getitem__(self, step: int) -> list[tuple[dict[str, Tensor], Tensor]]:
+        return [(self.inputs(part), self.targets[part]) for part in self.batches[step]]
 
 
 def _validation_figures(stage: Stage, scores: np.ndarray) -> dict[str, Any]:

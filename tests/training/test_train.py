@@ -14,7 +14,7 @@ from hateful_memes.data.demo import LABEL_COLUMNS
 from hateful_memes.files import locked
 from hateful_memes.models.meme import Meme
 from hateful_memes.training import features
-from hateful_memes.training.batches import share_of, shuffled_batches
+from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
 from hateful_memes.training.loop import best_epoch
 from hateful_memes.training.settings import RECIPES
 from tests.tiny import as_arguments
@@ -130,7 +130,7 @@ def test_missing_images_stop_an_image_system_before_any_work(data, tiny, tmp_pat
 
 def test_a_broken_held_out_image_stops_the_run_before_any_work(data, tiny, tmp_path):
     (data / "img/00060.png").write_bytes((data / "img/00060.png").read_bytes()[:900])
-    with pytest.raises(UserError, match=r"00060\.png"):
+    with pytest.raises(UserError, match=r"1 of 60 images .* --skip-missing .*00060\.png"):
         train(load(data), "imgbert", output_dir=tmp_path / "run", **tiny)
     assert not (tmp_path / "run").exists()
 
@@ -194,6 +194,13 @@ def test_batches_hold_every_meme_once_and_shares_add_up(seed):
         assert np.mean([weight * lengths[share].mean() for share, weight in shares]) == pytest.approx(
             lengths[batch].mean()
         )
+
+
+def test_long_texts_go_through_the_model_a_few_at_a_time():
+    batch, cpu = list(range(32)), torch.device("cpu")
+    assert parts_of(batch, [17] * 32, cpu) == [batch]
+    assert parts_of(batch, [512] * 3 + [17] * 29, cpu) == [[0, 1], [2], batch[3:]]
+    assert parts_of(batch, [512] * 3 + [17] * 29, torch.device("cuda")) == [batch]
 
 
 def test_an_incomplete_text_model_is_refused(demo_memes, tiny, tmp_path):
