@@ -2,9 +2,9 @@
 
     python scripts/speed.py WOAH_FOLDER --memes TABLE --txtbert MODEL --imgbert MODEL --fusion MODEL
 
-Rows whose model is not given are left out. Models are loaded before the clock starts, and all but our training are
-warmed up. In prediction, decoding and tokenizing count. Run it on a quiet machine. `--scale` multiplies the number of
-memes, which suits 2 cores at 1.
+Rows whose model is not given are left out. Models are loaded, warmed up and compiled before the clock starts. In
+prediction, decoding and tokenizing count. Run it on a quiet machine. `--scale` multiplies the number of memes, which
+suits 2 cores at 1.
 """
 
 import argparse
@@ -12,17 +12,22 @@ import tempfile
 import time
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle, islice
 
 import speed_baselines as baselines
 import torch
 from datasets import DatasetDict
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import hateful_memes
 from hateful_memes.data.columns import memes_of
 from hateful_memes.data.inputs import read_inputs
 from hateful_memes.hardware import fast_math, has_bf16
+from hateful_memes.inference.compiled import can_compile, pictures_that_repay
+from hateful_memes.models.base import image_encoders
 from hateful_memes.models.meme import Meme
+from hateful_memes.models.views import FRAMES_PER_BATCH
 
 
 def seconds(work: partial) -> float:
@@ -55,17 +60,24 @@ def our_training(woah: DatasetDict, memes: int, task: str | None) -> float:
 
 
 def our_prediction(model: str, memes: Sequence[Meme], peak: float) -> tuple[float, str]:
-    """Memes per second, and the share of the machine's matrix-multiply rate that this is."""
+    """Memes per second, and the cells for its operations and their share of the machine's matrix-multiply rate."""
     classify = hateful_memes.pipeline(model)
-    speed = rate(lambda given: list(classify.score(given)), memes)
-    sample = memes[:: max(1, len(memes) // 16)]
-    with FlopCounterMode(display=False) as counter:
-        for meme in sample:  # One at a time, so that padding is not counted as work.
+    if any(can_compile(encoder, classify.device) for encoder in image_encoders(classify.model)):
+        classify(list(islice(cycle(memes), pictures_that_repay(has_bf16(classify.device)) + FRAMES_PER_BATCH)))
+    speed, needed = rate(lambda given: list(classify.score(given)), memes), operations(model, memes)
+    return speed, f"{needed:.1f} | {needed * speed / peak:.0%}"
+
+
+def operations(model: str, memes: Sequence[Meme]) -> float:
+    """GFLOP per meme. They are scored one at a time, so that padding is not counted as work."""
+    classify = hateful_memes.pipeline(model, precision="fp32")
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):  # It sees no fused attention.
+        for meme in memes:
             classify(meme)
-    return speed, f"{counter.get_total_flops() / len(sample) * speed / 1e9 / peak:.0%}"
+    return counter.get_total_flops() / len(memes) / 1e9
 
 
-def row(work: str, baseline: str, theirs: float, ours: float, share: str = "") -> None:
+def row(work: str, baseline: str, theirs: float, ours: float, share: str = "|") -> None:
     print(f"| {work} | {baseline} | {theirs:.2f} | {ours:.1f} | {ours / theirs:.1f}x | {share} |", flush=True)
 
 
@@ -80,10 +92,13 @@ def main() -> None:
     woah, scale, peak = hateful_memes.load_memes(args.woah, split="paper"), args.scale, matmul_rate()
     train, dev = memes_of(woah["train"]), memes_of(woah["dev"])
     print(f"{baselines.DEVICE}, {'bf16' if has_bf16(baselines.DEVICE) else 'fp32'}, {peak:,.0f} GFLOP/s\n")
-    print("| Work | Baseline | Its memes/s | Ours | Ratio | Share of matmul rate |\n|---|---|---|---|---|---|")
+    print(
+        "| Work | Baseline | Its memes/s | Ours | Ratio | GFLOP per meme | Share of matmul rate |\n" + "|---" * 7 + "|"
+    )
 
     authors = rate(baselines.authors_training(baselines.longest(train)), train[: 64 * scale])
     many = min(640 * scale, len(train))
+    our_training(woah, 2 * baselines.BATCH * scale, "hate")
     one_task = our_training(woah, many, "hate")
     row("Train TxtBERT, one task", "the authors' recipe", authors, one_task)
     row("Train TxtBERT, one task", "stock `Trainer`", rate(baselines.stock_trainer(), train[:many]), one_task)
