@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,12 +12,12 @@ from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file
-from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import resolve_revision
 
 import hateful_memes.auto  # noqa: F401
 from hateful_memes.files import locked
 from hateful_memes.hub.cards import write_card
+from hateful_memes.library_messages import first_line, quiet_transformers
 from hateful_memes.models.base import require_all_weights
 from hateful_memes.models.config import check_format
 from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls
@@ -130,20 +128,3 @@ def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpo
     require_all_weights(name, report)
     compute_only_cls(model.base_model)
     return Checkpoint(model, processor, trained_on)
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hide Transformers' loading reports and bars, which announce a new head as though it were a fault."""
-    verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
-    transformers_logging.set_verbosity_error()
-    transformers_logging._tqdm_active = False  # `disable_progress_bar` would hide the downloads too.
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-        transformers_logging._tqdm_active = bars
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")

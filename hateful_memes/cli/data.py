@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from hateful_memes.cli.data_options import DATA_HELP, add_data_options, data_options
-from hateful_memes.models.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +44,7 @@ def _check(args: argparse.Namespace) -> int:
 
 def _export(args: argparse.Namespace) -> int:
     from hateful_memes.data.load import load_memes
+    from hateful_memes.hub.consent import refuse_idle_consent
     from hateful_memes.hub.export import export_dataset
 
     consent = {"public": args.public, "include_data": args.include_data}
@@ -52,8 +52,8 @@ def _export(args: argparse.Namespace) -> int:
         from hateful_memes.hub.upload import check_access, push_dataset
 
         check_access(args.push_to_hub, repo_type="dataset", holds_data=True, **consent)
-    elif args.public or args.include_data:
-        raise UserError("--public and --include-data are about an upload, but there is none. Add --push-to-hub REPO.")
+    else:
+        refuse_idle_consent(**consent)
     export_dataset(load_memes(args.data, **data_options(args)), args.output_dir, overwrite=args.overwrite)
     if args.push_to_hub:
         push_dataset(args.output_dir, args.push_to_hub, **consent)

@@ -36,7 +36,7 @@ def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = Fal
     add("--image-column", metavar="NAME", help="the column with its image (default: image, img or file_name)")
     add("--label-column", action="append", dest="label_columns", metavar="NAME", help="a task's column; repeatable")
     add("--empty-label", metavar="VALUE", help="the value in your label columns that means harmless")
-    add("--skip-missing", action="store_true", default=None, help="leave out memes whose image is missing")
+    add("--skip-missing", action="store_true", default=None, help="drop memes whose image is missing or unreadable")
 
 
 def data_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from threading import Event, Lock, Thread
 
+from hateful_memes.hub.consent import refuse_idle_consent
 from hateful_memes.hub.upload import MEMORY_IS_OPTIONAL, check_access, push_folder
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.repository import Repository
@@ -53,10 +54,7 @@ class RunUploads:
 def start_uploads(folder: Path, system: str, repo: str | None, public: bool, include_data: bool) -> RunUploads | None:
     """Check the token and the repository. A refusal stops all processes; the main one alone gets the uploads."""
     if repo is None:
-        if public or include_data:
-            raise UserError(
-                "--public and --include-data are about an upload, but there is none. Add --push-to-hub REPO."
-            )
+        refuse_idle_consent(public, include_data)
         return None
     holds_data = system in MEMORY_IS_OPTIONAL
     repository = on_main(lambda: check_access(repo, public=public, holds_data=holds_data, include_data=include_data))

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hateful_memes.checkpoints import quiet_transformers
 from hateful_memes.hardware import has_avx2
+from hateful_memes.library_messages import quiet_transformers
 from hateful_memes.models.towers import ImageTower
 from hateful_memes.models.views import FRAMES_PER_BATCH
 

@@ -3,10 +3,9 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -30,10 +29,14 @@ class Encodings:
     @contextmanager
     def reused(self) -> Iterator[None]:
         """Inside the block, each encoder runs only on those rows of a batch that are new to it."""
-        with ExitStack() as stack:
+        before = {encoder: encoder.forward for encoder in self._rows}
+        try:
             for encoder, rows in self._rows.items():
-                stack.enter_context(patch.object(encoder, "forward", partial(_encode_new, encoder.forward, rows)))
+                encoder.forward = partial(_encode_new, encoder.forward, rows)
             yield
+        finally:
+            for encoder, forward in before.items():
+                encoder.forward = forward
 
 
 def _encoders(module: nn.Module) -> Iterator[nn.Module]:

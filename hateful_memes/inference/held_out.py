@@ -30,7 +30,9 @@ def choose_splits(
     origin = Origin.from_json(run.get("data", {}))
     options = with_columns_of_training(data, run, options)
     if is_table(Path(data)) and on is None:
-        return {None: load_table(data, **{k: v for k, v in options.items() if k not in ("split", "split_seed")})}
+        if [options.pop(name) for name in ("split", "split_seed") if name in options]:
+            log.warning("A single table is scored whole. Add --on SPLIT to score one part of it.")
+        return {None: load_table(data, **options)}
     splits = load_memes(data, **{"split": origin.split, "split_seed": origin.split_seed, **options})
     if on is not None:
         if on not in splits:

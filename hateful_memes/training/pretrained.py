@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer, PreTrainedModel
 
-from hateful_memes.checkpoints import first_line, quiet_transformers
+from hateful_memes.library_messages import first_line, quiet_transformers
 from hateful_memes.models.base import require_all_weights
 from hateful_memes.models.config import config_fields
 from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls, without_side_files

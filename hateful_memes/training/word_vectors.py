@@ -8,8 +8,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import nn
 from transformers import PreTrainedTokenizerFast
 
-from hateful_memes.checkpoints import first_line
 from hateful_memes.files import cache_dir
+from hateful_memes.library_messages import first_line
 from hateful_memes.models.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -39,6 +39,13 @@ def test_it_uses_the_checkpoints_own_split(command, demo_folder, tiny, tmp_path)
     assert own["dev"]["picnic"]["trained_on"] == 0 < other["dev"]["picnic"]["trained_on"]
 
 
+def test_it_says_that_a_single_table_is_not_split(command, checkpoint, demo_folder):
+    arguments = ["evaluate", checkpoint("txtbert"), demo_folder / "test.jsonl"]
+    plain, split = command(*arguments), command(*arguments, "--split", "grouped")
+    assert split.out == plain.out
+    assert ("scored whole" in plain.err, "scored whole" in split.err) == (False, True)
+
+
 def test_by_a_column(command, checkpoint, demo_folder):
     table = demo_folder / "train.jsonl"
     (result,) = command("evaluate", checkpoint("txtbert"), table, "--by", "object", "--json").rows
