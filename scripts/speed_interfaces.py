@@ -46,16 +46,16 @@ def call(work: str, function: Callable[[], object]) -> None:
 
 def commands(args: argparse.Namespace, out: Path) -> None:
     dev, val = args.woah / "dev_seen.json", args.memes / "val.jsonl"
-    image = min(path for path in args.memes.rglob("*") if path.suffix in (".png", ".jpg"))
+    image, *images = sorted(path for path in args.memes.rglob("*") if path.suffix in (".png", ".jpg"))[:201]
     load = f"import transformers; transformers.AutoModelForSequenceClassification.from_pretrained({args.txtbert!r})"
     python("For comparison, Transformers alone loads TxtBERT", "-c", load)
     command("`--help`", "--help")
     command("`predict`, one text, TxtBERT", "predict", args.txtbert, "--text", "have a lovely day")
-    command("`predict`, WOAH's `dev_seen`, TxtBERT", "predict", args.txtbert, dev, "--output", out / "dev.jsonl")
-    command("`evaluate`, the same", "evaluate", args.txtbert, dev)
-    command("`score`, the same", "score", out / "dev.jsonl", dev)
+    command("The same, 500 texts", "predict", args.txtbert, dev, "--output", out / "dev.jsonl")
+    command("`evaluate`, 500 texts", "evaluate", args.txtbert, dev)
+    command("`score`, 500 rows", "score", out / "dev.jsonl", dev)
     command("`predict`, one image with OCR, Fusion", "predict", args.fusion, image)
-    command("`predict`, `val` three times, Fusion", "predict", args.fusion, val, val, val)
+    command(f"The same, {len(images)} images", "predict", args.fusion, *images)
     command("`explain`, one image with OCR, Fusion", "explain", args.fusion, image, "--output", out / "why.html")
     command("`ensemble`, two TxtBERTs", "ensemble", args.txtbert, args.txtbert, "--output-dir", out / "ensemble")
     command("`data check`, WOAH", "data", "check", args.woah)

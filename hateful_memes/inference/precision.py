@@ -15,6 +15,7 @@ from hateful_memes.models.encoders import Frozen, is_encoder
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.mnn import MnnModel
 from hateful_memes.models.rac import RacModel
+from hateful_memes.models.towers import ImageTower, TextTower
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}
 
@@ -55,6 +56,8 @@ def _encoders(module: nn.Module, retrievers: bool) -> Iterator[nn.Module]:
 
 def _with_fast_layers(encoder: nn.Module, dtype: torch.dtype) -> nn.Module:
     twin = twin_of(encoder)
+    if dtype == torch.float32 and isinstance(encoder, ImageTower | TextTower):
+        return twin  # Packing helps small batches, which they never have, and would double their weights.
     for layer in twin.modules():
         if isinstance(layer, nn.Linear):
             layer.forward = fast_linear(layer, dtype)  # type: ignore[method-assign, assignment]

@@ -7,6 +7,8 @@ from torch import nn
 from hateful_memes.models.encoders import is_encoder
 from hateful_memes.training.settings import Recipe
 
+BASE_WIDTH = 768
+
 
 def freeze_lower_layers(model: nn.Module, share: float) -> None:
     for encoder in filter(is_encoder, model.modules()):
@@ -25,11 +27,13 @@ def start_at_priors(model: nn.Module, gold: np.ndarray) -> None:
 
 def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     """Fused AdamW. Each group's `speed` multiplies the learning rate; biases and norms have no weight decay."""
-    pretrained = {parameter for encoder in filter(is_encoder, model.modules()) for parameter in encoder.parameters()}
+    encoders = list(filter(is_encoder, model.modules()))
+    pretrained = {parameter for encoder in encoders for parameter in encoder.parameters()}
+    is_narrow = any(getattr(encoder.config, "hidden_size", BASE_WIDTH) < BASE_WIDTH for encoder in encoders)
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for parameter in model.parameters():
         if parameter.requires_grad:
-            speed = 1.0 if parameter in pretrained else recipe.head_speed
+            speed = (1.0 if parameter in pretrained else recipe.head_speed) * (recipe.narrow_speed if is_narrow else 1)
             groups.setdefault((speed, recipe.weight_decay * (parameter.ndim > 1)), []).append(parameter)
     return torch.optim.AdamW(
         [{"params": params, "speed": speed, "weight_decay": decay} for (speed, decay), params in groups.items()],

@@ -43,6 +43,7 @@ class Recipe:
     weight_decay: float = 0.0
     max_grad_norm: float | None = None
     head_speed: float = 1.0  # The head's learning rate over the encoder's.
+    narrow_speed: float = 1.0  # Multiplies the learning rate where the text encoder is narrower than BERT-base.
     frozen_share: float = 0.0  # The share of the encoder's tensors, from the input up, that do not train.
     start_at_priors: bool = False
 
@@ -62,6 +63,7 @@ RECIPES = {
         weight_decay=0.01,
         max_grad_norm=1.0,
         head_speed=10,
+        narrow_speed=2.5,
         frozen_share=0.35,
         start_at_priors=True,
     ),
@@ -113,8 +115,8 @@ class Settings:
         recipe = RECIPES[self.recipe]
         if self.epochs:
             recipe = replace(recipe, epochs=self.epochs, min_steps=0)
-        if self.learning_rate:
-            recipe = replace(recipe, learning_rate=self.learning_rate, image_learning_rate=self.learning_rate)
+        if rate := self.learning_rate:
+            recipe = replace(recipe, learning_rate=rate, image_learning_rate=rate, narrow_speed=1.0)
         return replace(recipe, batch_size=self.batch_size or recipe.batch_size)
 
     def used_by(self, systems: Iterable[str]) -> dict[str, Any]:

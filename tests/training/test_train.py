@@ -13,10 +13,11 @@ from hateful_memes.data.columns import memes_of
 from hateful_memes.data.demo import LABEL_COLUMNS
 from hateful_memes.files import locked
 from hateful_memes.models.meme import Meme
-from hateful_memes.training import features
+from hateful_memes.training import features, pretrained
 from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
 from hateful_memes.training.loop import best_epoch
-from hateful_memes.training.settings import RECIPES
+from hateful_memes.training.optimiser import build_optimiser, set_learning_rate
+from hateful_memes.training.settings import RECIPES, Settings
 from tests.tiny import as_arguments
 
 
@@ -55,6 +56,29 @@ def test_the_paper_recipe_stops_three_epochs_after_the_best_loss_and_keeps_it(de
     assert len(losses) == np.argmin(losses) + 4 < 30
     kept = np.mean([task["macro_roc_auc"] for task in run["selection"]["scores"].values() if task["macro_roc_auc"]])
     assert kept == pytest.approx(run["history"][np.argmin(losses)]["macro_roc_auc"])
+
+
+@pytest.mark.parametrize(
+    ("encoder", "options", "rate"),
+    [
+        ("text", {}, 1.5e-4),
+        ("text", {"learning_rate": 1e-3}, 1e-3),
+        ("text", {"recipe": "paper"}, 2e-5),
+        ("wide", {}, 6e-5),
+        ("image", {}, 6e-5),
+    ],
+)
+def test_only_a_narrow_text_encoder_learns_faster_and_only_by_default(tiny, encoder, options, rate):
+    model = (
+        pretrained.image_encoder(tiny["image_model"])
+        if encoder == "image"
+        else pretrained.text_encoder(tiny["text_model"])
+    )
+    if encoder == "wide":
+        model.config.hidden_size = 768
+    recipe = Settings(**options).loop
+    set_learning_rate(optimiser := build_optimiser(model, recipe), recipe, step=9, steps=100)
+    assert [group["lr"] for group in optimiser.param_groups] == pytest.approx([rate] * len(optimiser.param_groups))
 
 
 def test_the_best_epoch_falls_back_on_loss_where_roc_auc_is_undefined():
