@@ -1,9 +1,10 @@
 """Fusion's image tower, compiled by OpenVINO for jobs that are long enough to repay it."""
 
+import logging
+import math
 import sys
 import warnings
-from collections.abc import Callable
-from copy import deepcopy
+from copy import copy
 from threading import Lock
 from typing import Any
 
@@ -11,14 +12,16 @@ import torch
 from torch import Tensor, nn
 
 from hateful_memes.hardware import has_avx2
-from hateful_memes.library_messages import quiet_transformers
+from hateful_memes.library_messages import first_line, quiet_transformers
 from hateful_memes.models.towers import ImageTower
 from hateful_memes.models.views import FRAMES_PER_BATCH
 
-Embed = Callable[[Tensor], Tensor]
+log = logging.getLogger(__name__)
 
 ARCHITECTURES = ("siglip_vision_model", "clip_vision_model")  # Those that the tests compile.
 FEWEST_WEIGHTS = 10_000_000  # A smaller tower never repays the seconds that compiling takes.
+
+_ONE_AT_A_TIME = Lock()
 
 
 def can_compile(encoder: nn.Module, device: torch.device) -> bool:
@@ -33,21 +36,34 @@ def pictures_that_repay(bf16: bool) -> int:
     return 32 if bf16 else 128
 
 
-def twin_of(encoder: nn.Module) -> nn.Module:
-    """A copy that shares the weights, so that changing the layers of one leaves the other as it is."""
-    return deepcopy(encoder, {id(tensor): tensor for tensor in (*encoder.parameters(), *encoder.buffers())}).eval()
-
-
 class CompiledTower:
-    """Embeds as the tower does, and compiles it at the first call. Nothing is stored: the weights are the tower's."""
+    """Embeds as the tower does: in PyTorch at first, and compiled once full batches have brought over `after` pictures.
 
-    def __init__(self, tower: nn.Module, bf16: bool) -> None:
-        self.tower, self.bf16, self.request, self.lock = twin_of(tower), bf16, None, Lock()
+    One meme is never a full batch, so its scores never wait. Compiling takes seconds, and nothing is written to disk.
+    """
+
+    def __init__(self, tower: nn.Module, bf16: bool, after: float) -> None:
+        self.plain, self.bf16, self.left = tower.forward, bf16, after
+        self.tower = copy(tower)  # The same layers, for tracing without any `forward` that is set on the tower.
+        vars(self.tower).pop("forward", None)
+        self.request: Any = None
 
     def __call__(self, pixel_values: Tensor) -> Tensor:
-        with self.lock:
-            request = self.request = self.request or self._compile(pixel_values[:1])
-            return torch.from_numpy(request.infer(pixel_values.contiguous().numpy())[0])
+        if len(pixel_values) >= FRAMES_PER_BATCH:
+            self.left -= len(pixel_values)
+        if self.left >= 0 or pixel_values.requires_grad or not pixel_values.is_cpu:
+            return self.plain(pixel_values)
+        with _ONE_AT_A_TIME:
+            try:
+                self.request = self.request or self._compile(pixel_values[:1])
+            except Exception as error:  # It is only a speed-up, and a long job must not end for want of it.
+                log.warning("The image tower stays in PyTorch, since OpenVINO failed: %s.", first_line(error))
+                self.left = math.inf
+                return self.plain(pixel_values)
+            return torch.from_numpy(self.request.infer(pixel_values.contiguous().numpy())[0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"request": None}
 
     def _compile(self, example: Tensor) -> Any:
         # On import OpenVINO reports to an analytics service, unless it finds this package missing.
@@ -64,17 +80,3 @@ class CompiledTower:
             "ENABLE_CPU_PINNING": False,  # Several processes would all take the first cores.
         }
         return openvino.compile_model(graph, "CPU", options).create_infer_request()
-
-
-class OnceBusy:
-    """Embeds with `first` until the work has proved long, and then with `later`. A single meme never starts that."""
-
-    def __init__(self, first: Embed, later: Embed, pictures: int) -> None:
-        self.embed, self.later, self.left = first, later, pictures
-
-    def __call__(self, pixel_values: Tensor) -> Tensor:
-        if len(pixel_values) >= FRAMES_PER_BATCH:
-            self.left -= len(pixel_values)
-        if self.left < 0:
-            self.embed = self.later  # This frees the first one's copy of the weights.
-        return self.embed(pixel_values)

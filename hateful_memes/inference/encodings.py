@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from threading import RLock
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from hateful_memes.models.encoders import Frozen, Tokens
 
 ROWS_KEPT = 2048  # For each encoder. A row is a few kilobytes.
 
+_ONE_AT_A_TIME = RLock()  # Blocks that overlapped would restore each other's `forward`.
+
 Rows = OrderedDict[bytes, Any]  # By a digest of the input, the least recently used first.
 
 
@@ -24,28 +27,31 @@ class Encodings:
     """The recent outputs of each encoder. They do not depend on the memory, so they outlast an edit of it."""
 
     def __init__(self, model: nn.Module) -> None:
-        self._rows: dict[nn.Module, Rows] = {encoder: OrderedDict() for encoder in _encoders(model)}
+        self._rows: dict[nn.Module, Rows] = {encoder: OrderedDict() for encoder in _readers(model)}
 
     @contextmanager
     def reused(self) -> Iterator[None]:
         """Inside the block, each encoder runs only on those rows of a batch that are new to it."""
-        before = {encoder: encoder.forward for encoder in self._rows}
-        try:
-            for encoder, rows in self._rows.items():
-                encoder.forward = partial(_encode_new, encoder.forward, rows)
-            yield
-        finally:
-            for encoder, forward in before.items():
-                encoder.forward = forward
+        with _ONE_AT_A_TIME:
+            before = {encoder: vars(encoder).get("forward") for encoder in self._rows}
+            try:
+                for encoder, rows in self._rows.items():
+                    encoder.forward = partial(_encode_new, encoder.forward, rows)
+                yield
+            finally:
+                for encoder, forward in before.items():
+                    del encoder.forward
+                    if forward:
+                        encoder.forward = forward
 
 
-def _encoders(module: nn.Module) -> Iterator[nn.Module]:
+def _readers(module: nn.Module) -> Iterator[nn.Module]:
     """The parts that read a picture alone or a text alone. A stock classifier is one as a whole."""
     if isinstance(module, Frozen | PreTrainedModel) and not isinstance(module, MemeModel):
         yield module
     else:
         for child in module.children():
-            yield from _encoders(child)
+            yield from _readers(child)
 
 
 def _encode_new(forward: Callable[..., Any], rows: Rows, batch: Tensor | Tokens | None = None, **tokens: Tensor) -> Any:

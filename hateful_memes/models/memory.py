@@ -15,10 +15,10 @@ SEARCH_CHUNK = 32_768
 class Memory(nn.Module):
     """One row for each frame and window of a labelled meme. Rows that a user added come last, oldest first.
 
-    `columns` maps a name to a `[rows, ...]` tensor: `labels`, the unit vectors `image` and `text`, and for RAC
-    `tokens`. They are not buffers, so they stay in fp32 whatever the model's dtype, and are saved in a file of their
-    own that can be edited or withheld. `pictures` keeps the image file of each added meme, so that a retrained model
-    can embed it again.
+    `columns` maps a name to a `[rows, ...]` tensor: `labels`, the unit vectors `image` and `text` (for Fusion,
+    `meme` and `outline`), and for RAC `tokens`. They are not buffers, so they stay in fp32 whatever the model's dtype,
+    and are saved in a file of their own that can be edited or withheld. `pictures` keeps the image file of each added
+    meme, so that a retrained model can embed it again.
     """
 
     def __init__(self) -> None:

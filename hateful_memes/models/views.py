@@ -33,6 +33,11 @@ class Encoded:
         return list(product(self.windows, [None] if self.frames is None else self.frames))
 
 
+def all_views(memes: Sequence[Encoded]) -> list[tuple[int, Window, Any]]:
+    """Each view's meme, by its index, its window and its frame."""
+    return [(index, window, frame) for index, meme in enumerate(memes) for window, frame in meme.views()]
+
+
 @dataclass
 class Scored:
     """`probabilities` is `[labels]`. `neighbours` holds rows of the memory with their cosines, for the top view."""
@@ -54,8 +59,7 @@ def view_batches(
     processor: MemeProcessor, memes: Sequence[Encoded], device: torch.device
 ) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
     """Every view, in batches of similar length: the index of each view's meme, and the model's inputs."""
-    views = [(index, window, frame) for index, meme in enumerate(memes) for window, frame in meme.views()]
-    views.sort(key=lambda view: -len(view[1]["input_ids"]))
+    views = sorted(all_views(memes), key=lambda view: -len(view[1]["input_ids"]))
     lengths = [processor.max_length if processor.pad_to_window else len(view[1]["input_ids"]) for view in views]
     for batch in length_cuts(lengths, device):
         owners, windows, frames = zip(*views[batch], strict=True)

@@ -148,8 +148,9 @@ def embed_pictures(encoder: Frozen, processor: MemeProcessor, memes: Sequence[Me
     """`[frames, width]` for each meme."""
     device = launched().device
     bf16 = has_bf16(device)
+    # For all pictures or none, whichever are cached, so that a resumed run rounds as an unbroken one does.
     compiles = can_compile(encoder, device) and len(memes) > pictures_that_repay(bf16)
-    run = CompiledTower(encoder, bf16) if compiles else encoder.to(device)
+    run = CompiledTower(encoder, bf16, after=-1) if compiles else encoder.to(device)
 
     def embed(images: Sequence[ImageSource]) -> list[bytes]:
         pixels = in_threads(lambda image: processor.resize(read_frames(image)), images)

@@ -18,6 +18,7 @@ from hateful_memes.models.labels import Task
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.towers import reads_padding
+from hateful_memes.models.views import all_views
 from hateful_memes.processes import launched, on_main
 from hateful_memes.training import pretrained
 from hateful_memes.training.features import embed_windows, encode
@@ -120,9 +121,7 @@ def cached_scores(model: FusionModel, processor: MemeProcessor, memes: Sequence[
 
 def embed_views(model: FusionModel, processor: MemeProcessor, memes: Sequence[Meme]) -> tuple[Views, Tensor]:
     """The vectors and the thumbnail of every view. Each encoder has its own cache, so replacing one keeps the rest."""
-    encoded = encode(model, processor, memes)
-    views = [(index, window, frame) for index, meme in enumerate(encoded) for window, frame in meme.views()]
-    owners, windows, frames = zip(*views, strict=True)
+    owners, windows, frames = zip(*all_views(encode(model, processor, memes)), strict=True)
     for_tower = [{name: window[name] for name in ("input_ids", "attention_mask")} for window in windows]
     texts = embed_windows(model.text_encoder, processor, for_tower)
     for_sentences = [{"input_ids": w["sentence_ids"], "attention_mask": [1] * len(w["sentence_ids"])} for w in windows]

@@ -23,7 +23,13 @@ from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
 from hateful_memes.processes import on_main, progress
 from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
-from hateful_memes.training.optimiser import build_optimiser, freeze_lower_layers, set_learning_rate, start_at_priors
+from hateful_memes.training.optimiser import (
+    build_optimiser,
+    freeze_lower_layers,
+    set_learning_rate,
+    start_at_priors,
+    suited_to,
+)
 from hateful_memes.training.settings import Recipe
 from hateful_memes.training.state import State, changing_weights, optimiser_tensors, restore_optimiser
 
@@ -36,8 +42,9 @@ STEPS_PER_CHECK = 25  # Reading the loss makes a GPU wait, so it is read only th
 class Stage:
     """One model to train. It maps `inputs(indices)` to an output with `logits`, to be fitted to `targets[indices]`.
 
-    `validate` gives its probabilities for the memes of `validation_gold`. `on_best` is told of each best epoch, with
-    those probabilities and the history so far. `workers` is the number of processes that prepare inputs.
+    `lengths` are the memes' numbers of tokens, or 1 for a picture alone. `validate` gives the model's probabilities for
+    the memes of `validation_gold`. `on_best` is told of each best epoch, with those probabilities and the history so
+    far. `workers` is the number of processes that prepare inputs.
     """
 
     name: str
@@ -59,7 +66,7 @@ def fit(stage: Stage, recipe: Recipe, seed: int, state_file: Path) -> list[dict[
     """
     state = on_main(lambda: State.load(state_file))
     if not state.finished:
-        _train(stage, recipe, seed, state, state_file)
+        _train(stage, suited_to(stage.model, recipe), seed, state, state_file)
     stage.model.load_state_dict(state.best, strict=False)
     stage.model.requires_grad_(False).eval()
     return state.history

@@ -1,5 +1,7 @@
 """Setting a model up for a recipe: what trains, how fast, and where its head starts."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import nn
@@ -8,6 +10,13 @@ from hateful_memes.models.encoders import is_encoder
 from hateful_memes.training.settings import Recipe
 
 BASE_WIDTH = 768
+
+
+def suited_to(model: nn.Module, recipe: Recipe) -> Recipe:
+    """The recipe with the learning rate for the width of the model's text encoder."""
+    configs = [encoder.config for encoder in filter(is_encoder, model.modules())]
+    is_narrow = any(getattr(config, "hidden_size", BASE_WIDTH) < BASE_WIDTH for config in configs)
+    return replace(recipe, learning_rate=recipe.narrow_learning_rate) if is_narrow else recipe
 
 
 def freeze_lower_layers(model: nn.Module, share: float) -> None:
@@ -27,13 +36,11 @@ def start_at_priors(model: nn.Module, gold: np.ndarray) -> None:
 
 def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     """Fused AdamW. Each group's `speed` multiplies the learning rate; biases and norms have no weight decay."""
-    encoders = list(filter(is_encoder, model.modules()))
-    pretrained = {parameter for encoder in encoders for parameter in encoder.parameters()}
-    is_narrow = any(getattr(encoder.config, "hidden_size", BASE_WIDTH) < BASE_WIDTH for encoder in encoders)
+    pretrained = {parameter for encoder in filter(is_encoder, model.modules()) for parameter in encoder.parameters()}
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for parameter in model.parameters():
         if parameter.requires_grad:
-            speed = (1.0 if parameter in pretrained else recipe.head_speed) * (recipe.narrow_speed if is_narrow else 1)
+            speed = 1.0 if parameter in pretrained else recipe.head_speed
             groups.setdefault((speed, recipe.weight_decay * (parameter.ndim > 1)), []).append(parameter)
     return torch.optim.AdamW(
         [{"params": params, "speed": speed, "weight_decay": decay} for (speed, decay), params in groups.items()],

@@ -34,6 +34,7 @@ class Recipe:
 
     epochs: int = 30
     learning_rate: float = 2e-5
+    narrow_learning_rate: float = 2e-5  # For a text encoder that is narrower than BERT-base.
     image_learning_rate: float = 2e-5
     batch_size: int = 32
     patience: int = 3
@@ -43,7 +44,6 @@ class Recipe:
     weight_decay: float = 0.0
     max_grad_norm: float | None = None
     head_speed: float = 1.0  # The head's learning rate over the encoder's.
-    narrow_speed: float = 1.0  # Multiplies the learning rate where the text encoder is narrower than BERT-base.
     frozen_share: float = 0.0  # The share of the encoder's tensors, from the input up, that do not train.
     start_at_priors: bool = False
 
@@ -56,6 +56,7 @@ RECIPES = {
     "default": Recipe(
         epochs=3,
         learning_rate=6e-5,
+        narrow_learning_rate=1.5e-4,
         image_learning_rate=2e-4,
         select_by="macro_roc_auc",
         min_steps=200,
@@ -63,7 +64,6 @@ RECIPES = {
         weight_decay=0.01,
         max_grad_norm=1.0,
         head_speed=10,
-        narrow_speed=2.5,
         frozen_share=0.35,
         start_at_priors=True,
     ),
@@ -116,7 +116,7 @@ class Settings:
         if self.epochs:
             recipe = replace(recipe, epochs=self.epochs, min_steps=0)
         if rate := self.learning_rate:
-            recipe = replace(recipe, learning_rate=rate, image_learning_rate=rate, narrow_speed=1.0)
+            recipe = replace(recipe, learning_rate=rate, narrow_learning_rate=rate, image_learning_rate=rate)
         return replace(recipe, batch_size=self.batch_size or recipe.batch_size)
 
     def used_by(self, systems: Iterable[str]) -> dict[str, Any]:

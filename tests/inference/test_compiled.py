@@ -1,4 +1,5 @@
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -30,6 +31,11 @@ def compilations(monkeypatch):
     return seen
 
 
+@pytest.fixture(scope="module")
+def fusion(checkpoint):
+    return checkpoint("fusion")
+
+
 def scores(classify, memes):
     return np.array([[entry["score"] for entry in result] for result in classify(memes)])
 
@@ -42,7 +48,7 @@ def test_a_compiled_tower_gives_the_same_vectors_for_any_batch(tmp_path, tiny, c
     tower = untrained_fusion(settings, [HATE])[0].image_encoder
     assert compiled.can_compile(tower, CPU)
     capfd.readouterr()
-    embed, batches = CompiledTower(tower, bf16=False), [torch.randn(size, 3, 32, 32) for size in (8, 1, 3, 3)]
+    embed, batches = CompiledTower(tower, bf16=False, after=0), [torch.randn(size, 3, 32, 32) for size in (8, 1, 3, 3)]
     for vectors, pixels in zip(list(map(embed, batches)), batches, strict=True):
         torch.testing.assert_close(vectors, tower(pixels), atol=1e-4, rtol=1e-4)
     assert compilations == [1]
@@ -50,18 +56,28 @@ def test_a_compiled_tower_gives_the_same_vectors_for_any_batch(tmp_path, tiny, c
     assert sys.modules["openvino.tools.ovc.telemetry_utils"].tm.__name__.endswith("telemetry_stub")
 
 
-def test_only_a_long_job_compiles(checkpoint, test_memes, compilations):
-    exact = scores(hateful_memes.pipeline(checkpoint("fusion"), precision="fp32"), test_memes * 16)
-    classify = hateful_memes.pipeline(checkpoint("fusion"), device=CPU)
+def test_only_a_long_job_compiles(fusion, test_memes, compilations):
+    exact = scores(hateful_memes.pipeline(fusion, precision="fp32"), test_memes * 16)
+    classify = hateful_memes.pipeline(fusion, device=CPU)
     classify(test_memes)
     for _ in range(140):
         classify(test_memes[0])
     assert not compilations
     np.testing.assert_allclose(scores(classify, test_memes * 16), exact, atol=TOLERANCE)
     assert compilations == [1]
+    classify.model = deepcopy(classify.model)
+    np.testing.assert_allclose(scores(classify, test_memes), exact[: len(test_memes)], atol=TOLERANCE)
 
 
-def test_training_compiles_only_for_many_pictures_that_are_not_cached(
+def test_a_job_goes_on_without_openvino(fusion, test_memes, compilations, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    found = scores(hateful_memes.pipeline(fusion, device=CPU), test_memes * 16)
+    np.testing.assert_allclose(found[-len(test_memes) :], found[: len(test_memes)], atol=TOLERANCE)
+    assert compilations == [1]
+    assert "stays in PyTorch" in caplog.text
+
+
+def test_training_compiles_for_a_large_split_unless_it_is_all_cached(
     tiny, demo_memes, compilations, monkeypatch, tmp_path
 ):
     model, processor = untrained_fusion(Settings.from_options(["fusion", "txtbert"], tiny), [HATE])

@@ -1,6 +1,7 @@
 import html
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -152,6 +153,13 @@ def test_reusing_encodings_changes_no_weight(system, checkpoint, test_memes, mon
     forgetful = weights()
     monkeypatch.setattr(encodings.Encodings, "reused", nullcontext)
     np.testing.assert_allclose([reused, forgetful], [weights()] * 2, atol=1e-5)
+
+
+def test_explanations_in_threads_leave_the_model_as_it_was(checkpoint, test_memes):
+    classify = hateful_memes.pipeline(checkpoint("imgbert"), precision="fp32")
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda meme: explain(classify, meme), test_memes[:6]))
+    assert not any("forward" in vars(module) for module in classify.model.modules())
 
 
 def test_a_text_model_needs_no_readable_picture(checkpoint):

@@ -1,3 +1,6 @@
+import pickle
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -36,16 +39,36 @@ def test_auto_never_emulates_bf16_and_keeps_retrieval_exact(checkpoint, test_mem
     assert np.allclose(auto, fp32, atol=1e-5) == exact
 
 
+@pytest.mark.parametrize("change", ["train", "edit", "copy", "pickle", "double"])
 @pytest.mark.parametrize("system", ["txtbert", "ensemble"])
-def test_a_fast_model_still_has_its_gradients(checkpoint, test_memes, system):
-    def gradients(precision):
+def test_a_fast_model_behaves_as_a_plain_one(checkpoint, test_memes, monkeypatch, system, change):
+    monkeypatch.setattr(precision_module, "has_bf16", lambda device: False)
+
+    def changed(precision):
         classify, meme = hateful_memes.pipeline(checkpoint(system), precision=precision, device=CPU), test_memes[0]
         classify(meme)
-        inputs = classify.processor(images=meme["image"], text=meme["text"], return_tensors="pt")
-        classify.model(**inputs).logits.sum().backward()
-        return [weight.grad for weight in classify.model.parameters() if weight.requires_grad]
+        model, inputs = classify.model, classify.processor(images=meme["image"], text=meme["text"], return_tensors="pt")
+        if change == "train":
+            model(**inputs).logits.sum().backward()
+            torch.optim.SGD(model.parameters(), lr=0.1, fused=True).step()
+        elif change == "double":
+            model.double()
+        else:
+            model = {"edit": model, "copy": deepcopy(model), "pickle": pickle.loads(pickle.dumps(model))}[change]
+            model.load_state_dict({name: (weight * 0.9).to(weight) for name, weight in model.state_dict().items()})
+        with torch.no_grad():
+            return model(**inputs).logits
 
-    torch.testing.assert_close(gradients("auto"), gradients("fp32"))
+    torch.testing.assert_close(changed("auto"), changed("fp32"), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["auto", "bf16"])
+@torch.no_grad()
+def test_hooks_and_tuples_still_work(checkpoint, precision):
+    encoder, seen = hateful_memes.pipeline(checkpoint("txtbert"), precision=precision, device=CPU).model.base_model, []
+    encoder.pooler.dense.register_forward_hook(lambda *arguments: seen.append(1))
+    _, pooled = encoder(torch.tensor([[2, 3]]), return_dict=False)
+    assert (pooled.dtype, seen) == (torch.float32, [1])
 
 
 def test_the_last_precision_counts(checkpoint, test_memes):

@@ -16,7 +16,7 @@ from hateful_memes.models.meme import Meme
 from hateful_memes.training import features, pretrained
 from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
 from hateful_memes.training.loop import best_epoch
-from hateful_memes.training.optimiser import build_optimiser, set_learning_rate
+from hateful_memes.training.optimiser import suited_to
 from hateful_memes.training.settings import RECIPES, Settings
 from tests.tiny import as_arguments
 
@@ -76,9 +76,7 @@ def test_only_a_narrow_text_encoder_learns_faster_and_only_by_default(tiny, enco
     )
     if encoder == "wide":
         model.config.hidden_size = 768
-    recipe = Settings(**options).loop
-    set_learning_rate(optimiser := build_optimiser(model, recipe), recipe, step=9, steps=100)
-    assert [group["lr"] for group in optimiser.param_groups] == pytest.approx([rate] * len(optimiser.param_groups))
+    assert suited_to(model, Settings(**options).loop).learning_rate == rate
 
 
 def test_the_best_epoch_falls_back_on_loss_where_roc_auc_is_undefined():
