@@ -29,7 +29,7 @@ def python(work: str, *arguments: object) -> None:
         _, status, usage = os.wait4(child.pid, 0)
         if status:
             sys.exit(f"{work} failed.")
-        print(f"| {work} | {time.perf_counter() - start:.1f} | {usage.ru_maxrss / 1e6:.2f} GB |", flush=True)
+        print(f"| {work} | {time.perf_counter() - start:.1f} | {usage.ru_maxrss / 2**20:.2f} GiB |", flush=True)
 
 
 def command(work: str, *arguments: object) -> None:
