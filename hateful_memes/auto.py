@@ -3,10 +3,10 @@
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoProcessor
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from hateful_memes.models.hub_code import PIPELINE_TASK
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.registry import MODEL_CLASSES
-from hateful_memes.models.remote import PIPELINE_TASK
 
 for model_type, model_class in MODEL_CLASSES.items():
     AutoConfig.register(model_type, model_class.config_class, exist_ok=True)

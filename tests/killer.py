@@ -12,7 +12,7 @@ import sys
 from itertools import count
 
 import hateful_memes.inference.loading
-import hateful_memes.training.benchmark  # noqa: F401
+import hateful_memes.workflows.benchmark  # noqa: F401
 from hateful_memes.cli.main import main
 
 

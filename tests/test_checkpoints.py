@@ -11,9 +11,9 @@ from transformers import AutoModelForSequenceClassification
 
 import hateful_memes
 from hateful_memes import UserError
-from hateful_memes.checkpoints import load_checkpoint
+from hateful_memes.checkpoint.folder import load_checkpoint
 from hateful_memes.models.captions import Captioner
-from hateful_memes.training.pretrained import text_encoder
+from hateful_memes.systems.pretrained import text_encoder
 
 
 @pytest.fixture(params=["txtbert", "txtimgrac"])

@@ -15,10 +15,10 @@ import hateful_memes
 import hateful_memes.auto
 from hateful_memes.data.columns import gold_of
 from hateful_memes.evaluation.scores import score_tasks
-from hateful_memes.hardware import has_bf16
 from hateful_memes.models.encoders import Frozen
-from hateful_memes.training.settings import SYSTEMS
-from hateful_memes.training.systems import BUILDERS
+from hateful_memes.runtime.hardware import has_bf16
+from hateful_memes.systems.builders import BUILDERS
+from hateful_memes.systems.settings import SYSTEMS
 
 every_system = pytest.mark.parametrize("system", SYSTEMS)
 trainable_systems = pytest.mark.parametrize("system", [name for name in SYSTEMS if not name.startswith("mnn")])

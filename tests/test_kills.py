@@ -25,7 +25,7 @@ DEATHS = {
     "while writing a later checkpoint": ("hateful_memes.models.processor.copy_code", 2, True),
     "while moving a checkpoint into place": ("pathlib.Path.replace", 12, True),
     "between a checkpoint and the state": ("hateful_memes.training.state.save_file", 3, True),
-    "before marking the run finished": ("hateful_memes.training.train.mark_finished", 1, True),
+    "before marking the run finished": ("hateful_memes.workflows.train.mark_finished", 1, True),
 }
 
 

@@ -13,8 +13,8 @@ import pytest
 
 import hateful_memes
 from hateful_memes.data.demo import LABEL_COLUMNS
-from hateful_memes.hardware import has_bf16
-from hateful_memes.training.settings import SYSTEMS
+from hateful_memes.runtime.hardware import has_bf16
+from hateful_memes.systems.settings import SYSTEMS
 from tests.tiny import LABELS, as_arguments
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named as on Linux")

@@ -3,7 +3,7 @@ import html
 import pytest
 from markdown_it import MarkdownIt
 
-from hateful_memes.rendering import environment, escape_markdown
+from hateful_memes.runtime.rendering import environment, escape_markdown
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 

@@ -6,13 +6,13 @@ from itertools import islice
 from threading import Lock
 from typing import Any
 
-from hateful_memes.inference.explain import Explainer
+from hateful_memes.explanations.explainer import Explainer
+from hateful_memes.explanations.verdict import Verdict, verdict_on
 from hateful_memes.inference.predict import as_row
-from hateful_memes.inference.verdict import Verdict, verdict_on
+from hateful_memes.memory.edits import add_to_memory, remove_from_memory
 from hateful_memes.models.labels import label_names
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.pipeline import MemeClassificationPipeline
-from hateful_memes.training.memory_edits import add_to_memory, remove_from_memory
 
 MEMES_PER_TURN = 16
 QUEUE_PIXELS = 256

@@ -12,11 +12,11 @@ from markupsafe import Markup
 
 from hateful_memes.app import ranking
 from hateful_memes.app.desk import Desk
-from hateful_memes.inference.verdict import Verdict
+from hateful_memes.explanations.verdict import Verdict
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE
 from hateful_memes.models.meme import Meme
-from hateful_memes.rendering import render
+from hateful_memes.runtime.rendering import render
 
 MAX_FILES = 500
 UPLOAD_SECONDS = 3600  # How long uploads stay on the server.

@@ -6,8 +6,8 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hateful_memes.inference.verdict import Verdict
-from hateful_memes.rendering import render
+from hateful_memes.explanations.verdict import Verdict
+from hateful_memes.runtime.rendering import render
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # Some spreadsheets also take the full-width forms.
 

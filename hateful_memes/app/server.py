@@ -18,13 +18,13 @@ from hateful_memes.app.desk import Desk
 from hateful_memes.app.guard import Guard, refusal
 from hateful_memes.app.page import build_page
 from hateful_memes.inference.loading import pipeline
+from hateful_memes.memory.edits import editable_checkpoint
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import MAX_BYTES
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.pipeline import MemeClassificationPipeline
-from hateful_memes.rendering import render
-from hateful_memes.training.memory_edits import editable_checkpoint
-from hateful_memes.training.settings import public_name
+from hateful_memes.runtime.rendering import render
+from hateful_memes.systems.settings import public_name
 
 log = logging.getLogger(__name__)
 

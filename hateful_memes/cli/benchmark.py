@@ -5,7 +5,7 @@ import argparse
 from hateful_memes.cli.data_options import data_options
 from hateful_memes.cli.training_options import add_training_options, training_options
 from hateful_memes.models.errors import UserError
-from hateful_memes.training.settings import SYSTEMS
+from hateful_memes.systems.settings import SYSTEMS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,8 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"Expected each --predictions as NAME=FILE with a name of its own, found {args.predictions}.")
     memes = load_memes(args.data, args.task, **data_options(args))
 
-    from hateful_memes.processes import is_main
-    from hateful_memes.training.benchmark import benchmark
+    from hateful_memes.runtime.processes import is_main
+    from hateful_memes.workflows.benchmark import benchmark
 
     report = benchmark(memes, args.system, seeds=args.seed or [0], predictions=predictions, **training_options(args))
     if is_main():

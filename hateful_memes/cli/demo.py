@@ -36,10 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from hateful_memes.data.demo import LABEL_COLUMNS, draw_demo_set
     from hateful_memes.data.load import load_memes
-    from hateful_memes.evaluation.tables import format_comparison
-    from hateful_memes.inference.evaluate import evaluate
-    from hateful_memes.training.folder import claimed
-    from hateful_memes.training.train import train
+    from hateful_memes.evaluation.formatting import format_comparison
+    from hateful_memes.workflows.evaluate import evaluate
+    from hateful_memes.workflows.output_folder import claimed
+    from hateful_memes.workflows.train import train
 
     folder = args.output_dir
     results: dict[str, Any] = {}

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hateful_memes.training.combine import ensemble
+    from hateful_memes.workflows.ensemble import ensemble
 
     ensemble(args.models, args.output_dir, args.overwrite)
     print(f"Saved in {args.output_dir}")

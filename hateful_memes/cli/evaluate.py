@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hateful_memes.evaluation.tables import format_groups, format_scores
-    from hateful_memes.inference.evaluate import evaluate
+    from hateful_memes.evaluation.formatting import format_groups, format_scores
+    from hateful_memes.workflows.evaluate import evaluate
 
     options = {"on": args.on, "by": args.by, "precision": args.precision, "captioner": args.captioner}
     results = evaluate(args.model, args.data, **options, **data_options(args))

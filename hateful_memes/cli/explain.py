@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hateful_memes.cli.input_options import add_input_options, input_reader
 from hateful_memes.cli.model_options import add_model_options
-from hateful_memes.files import check_output_file, write_text
+from hateful_memes.runtime.files import check_output_file, write_text
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hateful_memes.checkpoints import read_config
-    from hateful_memes.inference.explain import Explainer, explanation_page
+    from hateful_memes.checkpoint.folder import read_config
+    from hateful_memes.explanations.explainer import Explainer, explanation_page
     from hateful_memes.inference.loading import pipeline
-    from hateful_memes.processes import progress
+    from hateful_memes.runtime.processes import progress
 
     if args.output:
         check_output_file(args.output, args.overwrite)

@@ -39,7 +39,7 @@ def input_reader(args: argparse.Namespace, run: dict[str, Any]) -> Callable[[], 
     if len(args.inputs) != 1 or args.text is not None:
         raise UserError("Expected one DATA and no --text with --on, as in: predict MODEL woah --on test")
     from hateful_memes.data.columns import memes_of
-    from hateful_memes.inference.held_out import choose_splits
+    from hateful_memes.data.held_out import choose_splits
 
     memes = memes_of(choose_splits(args.inputs[0], run, args.on, options)[args.on])
     return lambda: (replace(meme, set_name=meme.set_name or args.on) for meme in memes)
@@ -47,9 +47,9 @@ def input_reader(args: argparse.Namespace, run: dict[str, Any]) -> Callable[[], 
 
 def _read_files(inputs: list[str], text: str | None, run: dict[str, Any], options: dict[str, Any]) -> Iterator["Meme"]:
     """A table is read as `evaluate` reads it: with the columns that training read, where it has them."""
+    from hateful_memes.data.held_out import with_columns_of_training
     from hateful_memes.data.inputs import read_inputs
     from hateful_memes.data.tables import is_table
-    from hateful_memes.inference.held_out import with_columns_of_training
 
     def options_for(name: str) -> dict[str, Any]:
         path = Path(name).expanduser()

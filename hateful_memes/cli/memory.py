@@ -39,10 +39,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _add(args: argparse.Namespace) -> None:
+    from hateful_memes.data.held_out import choose_splits, with_columns_of_training
     from hateful_memes.data.load import load_memes
     from hateful_memes.data.tables import is_table
-    from hateful_memes.inference.held_out import choose_splits, with_columns_of_training
-    from hateful_memes.training.memory_edits import add_to_memory, editable_checkpoint
+    from hateful_memes.memory.edits import add_to_memory, editable_checkpoint
 
     record = editable_checkpoint(args.model)[1].get("run") or {}
     if args.on or is_table(Path(args.data)):
@@ -55,14 +55,14 @@ def _add(args: argparse.Namespace) -> None:
 
 
 def _remove(args: argparse.Namespace) -> None:
-    from hateful_memes.training.memory_edits import remove_from_memory
+    from hateful_memes.memory.edits import remove_from_memory
 
     remove_from_memory(args.model, args.ids)
     log.info("Memes removed from %s: %s", args.model, f"{len(set(args.ids)):,}")
 
 
 def _list(args: argparse.Namespace) -> None:
-    from hateful_memes.training.memory_edits import list_memory
+    from hateful_memes.memory.edits import list_memory
 
     memes = list_memory(args.model, training=args.all)
     for meme in memes:

@@ -21,12 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hateful_memes.checkpoints import read_config
-    from hateful_memes.files import file_stamp
+    from hateful_memes.checkpoint.folder import read_config
     from hateful_memes.inference.loading import pipeline
     from hateful_memes.inference.output import inputs_digest, resumable_output
     from hateful_memes.inference.predict import predict
-    from hateful_memes.processes import is_main, on_main, progress
+    from hateful_memes.runtime.files import file_stamp
+    from hateful_memes.runtime.processes import is_main, on_main, progress
 
     config = read_config(args.model)
     read = input_reader(args, config.get("run") or {})

@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from hateful_memes.evaluation.formatting import format_scores
     from hateful_memes.evaluation.score_files import score
-    from hateful_memes.evaluation.tables import format_scores
 
     result = score(
         args.predictions, args.gold, overlap=args.overlap, label_columns=args.label_column, empty_label=args.empty_label

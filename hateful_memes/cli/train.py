@@ -5,7 +5,7 @@ from typing import Any
 
 from hateful_memes.cli.data_options import data_options
 from hateful_memes.cli.training_options import add_training_options, training_options
-from hateful_memes.training.settings import SYSTEMS
+from hateful_memes.systems.settings import SYSTEMS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,8 @@ def run(args: argparse.Namespace) -> int:
 
     memes = load_memes(args.data, args.task, **data_options(args))  # First, so that a mistake does not wait for torch.
 
-    from hateful_memes.processes import is_main
-    from hateful_memes.training.train import train
+    from hateful_memes.runtime.processes import is_main
+    from hateful_memes.workflows.train import train
 
     hub = {name: getattr(args, name) for name in ("push_to_hub", "public", "include_data")}
     record = train(memes, args.system, seed=args.seed, **hub, **training_options(args))
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _summary(record: dict[str, Any]) -> str:
-    from hateful_memes.evaluation.tables import format_comparison
+    from hateful_memes.evaluation.formatting import format_comparison
 
     selection = record["selection"]
     titled = {f"Selection scores on {selection['split']}, which chose the checkpoint and so flatter it": selection}

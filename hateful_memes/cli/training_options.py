@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from hateful_memes.cli.data_options import DATA_HELP, add_data_options
-from hateful_memes.training.settings import RECIPES, Settings
+from hateful_memes.systems.settings import RECIPES, Settings
 
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:

@@ -13,8 +13,8 @@ from typing import IO
 
 from filelock import FileLock
 
-from hateful_memes.files import cache_dir
 from hateful_memes.models.errors import UserError
+from hateful_memes.runtime.files import cache_dir
 
 log = logging.getLogger(__name__)
 

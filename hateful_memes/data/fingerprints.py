@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tqdm import tqdm
 
-from hateful_memes.cache import recall, remember
 from hateful_memes.data.image_files import is_present
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest, read_frames
 from hateful_memes.models.meme import ImageSource, plain_text
+from hateful_memes.runtime.cache import recall, remember
 
 _CHUNK = 256
 _KIND = "phash of a readable image"

@@ -10,9 +10,9 @@ from pathlib import Path, PureWindowsPath
 from hateful_memes.data.archives import is_archive, unpack
 from hateful_memes.data.ids import IdIndex
 from hateful_memes.data.sources import visible
-from hateful_memes.files import cache_dir, replacing
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import ImageSource, Meme
+from hateful_memes.runtime.files import cache_dir, replacing
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif"}
 

@@ -5,8 +5,8 @@ import logging
 from pathlib import Path
 
 from hateful_memes.data.archives import file_digest
-from hateful_memes.files import cache_dir, replacing
 from hateful_memes.models.errors import UserError
+from hateful_memes.runtime.files import cache_dir, replacing
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from hateful_memes.data.label_values import NO_LABELS, label_key
 from hateful_memes.data.labelled import read_labelled
 from hateful_memes.data.records import PathName
 from hateful_memes.evaluation.scores import Result, score_tasks
-from hateful_memes.evaluation.submission import Predictions, read_predictions
+from hateful_memes.evaluation.submission import Submission, read_predictions
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
 
@@ -41,7 +41,7 @@ def score(
     return score_tasks(tasks, aligned.scores, table.gold(tasks)[aligned.rows], empty_scores=aligned.empty_scores)
 
 
-def _as_predicted(task: Task, given: Predictions, empty_label: str | None) -> Task:
+def _as_predicted(task: Task, given: Submission, empty_label: str | None) -> Task:
     """A user's own task has the model's labels, as in `evaluate`: a small gold file seldom shows them all."""
     if task.empty or task.labels == (task.name,):
         return task

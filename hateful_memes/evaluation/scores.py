@@ -8,7 +8,7 @@ import numpy as np
 
 from hateful_memes.evaluation import measures
 from hateful_memes.evaluation.measures import defined
-from hateful_memes.evaluation.sheet import EmptyScores, Sheet, task_sheets
+from hateful_memes.evaluation.task_scores import EmptyScores, TaskScores, scores_by_task
 from hateful_memes.models.labels import Task
 
 SHARED_TASK_THRESHOLD = 0.5
@@ -30,10 +30,12 @@ def score_tasks(
     >>> score_tasks([Task("spam", ("spam",))], np.array([[0.9], [0.2]]), np.array([[1], [0]]))["spam"]["roc_auc"]
     1.0
     """
-    return {sheet.task.name: score_sheet(sheet, thresholds) for sheet in task_sheets(tasks, scores, gold, empty_scores)}
+    return {
+        sheet.task.name: score_task(sheet, thresholds) for sheet in scores_by_task(tasks, scores, gold, empty_scores)
+    }
 
 
-def score_sheet(sheet: Sheet, thresholds: Sequence[float] | None = None) -> dict[str, Any]:
+def score_task(sheet: TaskScores, thresholds: Sequence[float] | None = None) -> dict[str, Any]:
     scores, gold, once = sheet.reported_scores, sheet.reported_gold, measures.each_once(len(sheet.gold))
     passed = scores > SHARED_TASK_THRESHOLD
     macro, micro = sheet.roc_aucs(once)[:, 0]
@@ -67,7 +69,7 @@ def score_groups(
     for row, group in zip(range(len(gold)), groups, strict=True):
         members.setdefault(str(group), []).append(row)
     result = {}
-    for sheet in task_sheets(tasks, scores, gold):
+    for sheet in scores_by_task(tasks, scores, gold):
         passed = sheet.scores > (SHARED_TASK_THRESHOLD if thresholds is None else np.array(thresholds[sheet.columns]))
         result[sheet.task.name] = {
             group: _score_group(sheet.scores[rows], sheet.gold[rows], passed[rows])
@@ -100,12 +102,12 @@ def no_better_than_constant(
     constants = constant_scores(train_gold, len(gold))
     return [
         sheet.task.name
-        for sheet in task_sheets(tasks, scores, gold)
+        for sheet in scores_by_task(tasks, scores, gold)
         if fails_to_beat(sheet, replace(sheet, scores=constants[:, sheet.columns]))
     ]
 
 
-def fails_to_beat(sheet: Sheet, constant: Sheet) -> bool:
+def fails_to_beat(sheet: TaskScores, constant: TaskScores) -> bool:
     """Whether the 95% interval of the gain over `constant` reaches down to zero, in macro or in micro ROC AUC.
 
     Macro catches scores that only follow how common each label is. Micro catches a faint signal that is worth less

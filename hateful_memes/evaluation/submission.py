@@ -12,7 +12,7 @@ from hateful_memes.data.ids import IdIndex
 from hateful_memes.data.label_values import label_key
 from hateful_memes.data.records import PathName, cell_text
 from hateful_memes.data.tables import Row, read_rows
-from hateful_memes.evaluation.sheet import EmptyScores
+from hateful_memes.evaluation.task_scores import EmptyScores
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task, task_columns
 
@@ -33,7 +33,7 @@ def prediction_fields(tasks: Sequence[Task], probabilities: np.ndarray) -> dict[
 
 
 @dataclass(frozen=True)
-class Prediction:
+class SubmittedRow:
     """A row's scores by task name and `label_key`."""
 
     id: str
@@ -45,7 +45,7 @@ class Prediction:
             raise UserError(f"{self.where}: expected a score for {label} in {PREFIX}{task.name}, found none. Add it.")
         return score
 
-    def agrees_with(self, other: "Prediction") -> bool:
+    def agrees_with(self, other: "SubmittedRow") -> bool:
         return self.scores.keys() == other.scores.keys() and all(
             abs(score - other.scores[key]) <= _REPEAT_TOLERANCE for key, score in self.scores.items()
         )
@@ -61,11 +61,11 @@ class Aligned:
 
 
 @dataclass(frozen=True)
-class Predictions:
+class Submission:
     """A predictions file: its scored rows, its `labels` by task name, and the ids of its error rows."""
 
     name: str
-    rows: list[Prediction]
+    rows: list[SubmittedRow]
     labels: dict[str, list[str]]
     failed: list[str]
 
@@ -94,9 +94,9 @@ class Predictions:
                     empty_scores[task.name] = np.array([row.score(task, task.empty) for row in found])
         return Aligned(list(matched), scores, empty_scores)
 
-    def _match(self, ids: Sequence[object]) -> dict[int, Prediction]:
+    def _match(self, ids: Sequence[object]) -> dict[int, SubmittedRow]:
         positions = IdIndex((id, position) for position, id in enumerate(ids))
-        matched: dict[int, Prediction] = {}
+        matched: dict[int, SubmittedRow] = {}
         repeats = others = 0
         for row in self.rows:
             if (position := positions.get(row.id)) is None:
@@ -114,7 +114,7 @@ class Predictions:
             log.info("%s: left out %s rows whose ids are not among the gold ids.", self.name, f"{others:,}")
         return dict(sorted(matched.items()))
 
-    def _check_missing(self, ids: Sequence[object], matched: dict[int, Prediction], overlap: bool) -> None:
+    def _check_missing(self, ids: Sequence[object], matched: dict[int, SubmittedRow], overlap: bool) -> None:
         missing = [id for position, id in enumerate(ids) if position not in matched]
         if not missing:
             return
@@ -129,7 +129,7 @@ class Predictions:
         log.warning("%s Scoring the other %s.", found, f"{len(matched):,}")
 
 
-def read_predictions(path: PathName) -> Predictions:
+def read_predictions(path: PathName) -> Submission:
     """Read what `predict` writes, or any other file in the submission format."""
     file, rows, failed = Path(path).expanduser(), [], []
     labels: dict[str, dict[str, str]] = {}
@@ -151,11 +151,11 @@ def read_predictions(path: PathName) -> Predictions:
             for label, value in by_label.items():
                 labels.setdefault(task, {}).setdefault(label_key(label), label)
                 scores[task, label_key(label)] = _probability(value, label, row)
-        rows.append(Prediction(id, row.where, scores))
+        rows.append(SubmittedRow(id, row.where, scores))
     if not rows:
         found = f"only {len(failed):,} error rows" if failed else "none"
         raise UserError(f"Expected predictions in {file}, but found {found}. Run `predict` again.")
-    return Predictions(file.name, rows, {task: list(names.values()) for task, names in labels.items()}, failed)
+    return Submission(file.name, rows, {task: list(names.values()) for task, names in labels.items()}, failed)
 
 
 def _probability(value: Any, label: str, row: Row) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hateful_memes.evaluation import measures
 from hateful_memes.evaluation.scores import SHARED_TASK_THRESHOLD
-from hateful_memes.evaluation.sheet import Sheet, task_sheets
+from hateful_memes.evaluation.task_scores import TaskScores, scores_by_task
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task, label_names
 
@@ -34,7 +34,7 @@ def choose_thresholds(
     With `max_fpr`, each label instead gets the lowest threshold whose false-positive rate is at most that, with 95%
     confidence.
     """
-    sheets = task_sheets(tasks, scores, gold)
+    sheets = scores_by_task(tasks, scores, gold)
     if max_fpr is None:
         return Thresholds([value for sheet in sheets for value in _for_f1(sheet)])
     check_max_fpr(tasks, gold, max_fpr)
@@ -70,7 +70,7 @@ def _for_fpr(negatives: np.ndarray, max_fpr: float) -> tuple[float, float]:
     return float(np.sort(negatives)[::-1][allowed]), float(bounds[allowed])
 
 
-def _for_f1(sheet: Sheet) -> list[float]:
+def _for_f1(sheet: TaskScores) -> list[float]:
     """One threshold for the task, which is the optimum for calibrated scores; then frequent labels may leave it."""
     labels = len(sheet.task.labels)
     thresholds = np.full(labels, SHARED_TASK_THRESHOLD)
@@ -84,7 +84,7 @@ def _for_f1(sheet: Sheet) -> list[float]:
     return thresholds.tolist()
 
 
-def _move_together(sheet: Sheet, thresholds: np.ndarray, moving: np.ndarray) -> np.ndarray:
+def _move_together(sheet: TaskScores, thresholds: np.ndarray, moving: np.ndarray) -> np.ndarray:
     """Give the `moving` labels the threshold that is best for the task's micro F1.
 
     The F1 curve is jagged, so this takes the median of its peaks over bootstrap resamples, not the sample's own peak.

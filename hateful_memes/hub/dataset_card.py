@@ -8,7 +8,7 @@ from datasets import Dataset
 from huggingface_hub import DatasetCardData
 
 from hateful_memes.data.columns import config_columns, gold_of, has_images, is_labelled, origin_of, tasks_of
-from hateful_memes.rendering import escape_markdown
+from hateful_memes.runtime.rendering import escape_markdown
 
 _CARD = """---
 {header}

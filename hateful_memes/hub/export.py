@@ -19,10 +19,10 @@ from hateful_memes.data.archives import file_digest
 from hateful_memes.data.columns import has_images, memes_of, origin_of, require_images, tasks_of
 from hateful_memes.data.image_files import is_present
 from hateful_memes.data.labelled import EXPORT_KEY
-from hateful_memes.files import cache_dir, locked, replacing, write_text
 from hateful_memes.hub.dataset_card import dataset_card
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import tasks_to_json
+from hateful_memes.runtime.files import cache_dir, locked, replacing, write_text
 
 log = logging.getLogger(__name__)
 

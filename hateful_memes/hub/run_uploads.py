@@ -8,8 +8,8 @@ from threading import Event, Lock, Thread
 from hateful_memes.hub.consent import refuse_idle_consent
 from hateful_memes.hub.upload import MEMORY_IS_OPTIONAL, check_access, push_folder
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.repository import Repository
-from hateful_memes.processes import is_main, on_main
+from hateful_memes.models.hub_repository import Repository
+from hateful_memes.runtime.processes import is_main, on_main
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Push a checkpoint or an export to the Hub. The rules of every upload are in `models/repository.py`."""
+"""Push a checkpoint or an export to the Hub. The rules of every upload are in `models/hub_repository.py`."""
 
 import json
 import logging
@@ -13,13 +13,13 @@ from typing import Any
 
 from huggingface_hub import snapshot_download
 
-from hateful_memes.checkpoints import CONFIG_FILE, read_config
-from hateful_memes.files import write_text
-from hateful_memes.hub.cards import model_card, naming_repository
+from hateful_memes.checkpoint.card import model_card, naming_repository
+from hateful_memes.checkpoint.folder import CONFIG_FILE, read_config
 from hateful_memes.models.errors import UserError
+from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, checkpoint_files, upload_checkpoint
+from hateful_memes.models.hub_repository import Repository
 from hateful_memes.models.memory import MEMORY_FILE
-from hateful_memes.models.publishing import CARD_FILE, PROCESSOR_FILE, checkpoint_files, upload_checkpoint
-from hateful_memes.models.repository import Repository
+from hateful_memes.runtime.files import write_text
 
 log = logging.getLogger(__name__)
 

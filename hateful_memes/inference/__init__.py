@@ -1,1 +1,1 @@
-"""Running a checkpoint: loading, batch prediction and explanations."""
+"""From a checkpoint and some memes to predictions and their output file."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from hateful_memes.checkpoints import Checkpoint, load_checkpoint
-from hateful_memes.inference.precision import set_precision
+from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint
+from hateful_memes.features.precision import set_precision
+from hateful_memes.models.hub_code import PIPELINE_TASK
 from hateful_memes.models.pipeline import MemeClassificationPipeline
-from hateful_memes.models.remote import PIPELINE_TASK
-from hateful_memes.processes import launched
+from hateful_memes.runtime.processes import launched
 
 
 def pipeline(

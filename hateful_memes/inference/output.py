@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from hateful_memes.files import check_output_file, file_stamp, locked, write_text
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest
 from hateful_memes.models.meme import Meme
+from hateful_memes.runtime.files import check_output_file, file_stamp, locked, write_text
 
 
 @dataclass

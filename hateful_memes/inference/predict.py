@@ -9,7 +9,7 @@ from hateful_memes.evaluation.submission import prediction_fields
 from hateful_memes.models.labels import task_columns
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction
-from hateful_memes.processes import launched, sharded
+from hateful_memes.runtime.processes import launched, sharded
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from .fusion_towers import THUMBNAIL
 from .memory import Memory
-from .towers import THUMBNAIL
 
 NEIGHBOURS = 32
 TEMPERATURE = 0.2

@@ -15,15 +15,15 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoProcessor, Pipeline
 
-from .base import embed_images
 from .captions import Captioner
 from .config import check_format, tasks_in
 from .errors import UserError
+from .hub_code import attach_code
+from .hub_publishing import SafePush, pushing_safely
 from .images import read_frames
 from .meme import Meme
+from .modeling_base import embed_images
 from .ocr import read_text
-from .publishing import SafePush, pushing_safely
-from .remote import attach_code
 from .views import Encoded, batch_scale, embed_frames, score_views
 
 # Memes are scored a chunk at a time: enough of them to batch by length, few enough that results keep coming.

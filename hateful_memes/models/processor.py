@@ -11,13 +11,13 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoTokenizer, BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
 
-from .base import HUB_OPTIONS
 from .errors import UserError
+from .fusion_towers import NO_SENTENCE_TOKEN
+from .hub_code import code_reference, copy_code
+from .hub_publishing import SafePush, pushing_safely
 from .images import read_frames
 from .meme import ImageSource, plain_text
-from .publishing import SafePush, pushing_safely
-from .remote import code_reference, copy_code
-from .towers import NO_SENTENCE_TOKEN
+from .modeling_base import HUB_OPTIONS
 
 Window = dict[str, list[int]]  # The unpadded tokens of as much text as the encoder reads at once.
 

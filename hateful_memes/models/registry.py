@@ -4,13 +4,13 @@ from typing import Any
 
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
-from .base import MemeModel
 from .encoders import build_stock, compute_only_cls
-from .ensemble import EnsembleModel
-from .fusion import FusionModel
-from .imgbert import ImgBertModel
-from .mnn import MnnModel
-from .rac import RacModel
+from .modeling_base import MemeModel
+from .modeling_ensemble import EnsembleModel
+from .modeling_fusion import FusionModel
+from .modeling_imgbert import ImgBertModel
+from .modeling_mnn import MnnModel
+from .modeling_rac import RacModel
 
 MODEL_CLASSES: dict[str, type[MemeModel]] = {
     model.config_class.model_type: model for model in (ImgBertModel, MnnModel, RacModel, EnsembleModel, FusionModel)

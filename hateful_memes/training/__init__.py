@@ -1,1 +1,1 @@
-"""Training: one loop, and what each system needs trained first."""
+"""The Accelerate training loop and what it needs."""

@@ -18,10 +18,10 @@ from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_
 from torch.utils.data import DataLoader
 
 from hateful_memes.evaluation.scores import score_tasks
-from hateful_memes.hardware import fast_math
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
-from hateful_memes.processes import on_main, progress
+from hateful_memes.runtime.hardware import fast_math
+from hateful_memes.runtime.processes import on_main, progress
 from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
 from hateful_memes.training.optimiser import (
     build_optimiser,
@@ -30,7 +30,7 @@ from hateful_memes.training.optimiser import (
     start_at_priors,
     suited_to,
 )
-from hateful_memes.training.settings import Recipe
+from hateful_memes.training.recipes import Recipe
 from hateful_memes.training.state import State, changing_weights, optimiser_tensors, restore_optimiser
 
 log = logging.getLogger(__name__)

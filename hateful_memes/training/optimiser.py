@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from hateful_memes.models.encoders import is_encoder
-from hateful_memes.training.settings import Recipe
+from hateful_memes.training.recipes import Recipe
 
 BASE_WIDTH = 768
 

@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from hateful_memes.files import replacing
 from hateful_memes.models.memory import under
+from hateful_memes.runtime.files import replacing
 
 
 @dataclass

@@ -17,7 +17,7 @@ pytest.importorskip("gradio", reason="the app extra is not installed")
 import hateful_memes
 from hateful_memes.app import guard, ranking, server
 from hateful_memes.app.desk import Desk
-from hateful_memes.inference.verdict import Verdict
+from hateful_memes.explanations.verdict import Verdict
 from hateful_memes.models.meme import Meme
 from tests.passes import count_passes
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from hateful_memes.evaluation.comparison import Benchmark, HeldOut, Run, compare
-from hateful_memes.evaluation.published import published_figures
-from hateful_memes.evaluation.report import write_report
+from hateful_memes.evaluation.report.comparison import Benchmark, HeldOut, Run, compare
+from hateful_memes.evaluation.report.document import write_report
+from hateful_memes.evaluation.report.published import published_figures
 from hateful_memes.models.labels import HATE, PC, Task
 
 GOLD = np.random.default_rng(0).random((120, 6)) < 0.3

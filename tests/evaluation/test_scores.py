@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from hateful_memes import UserError
 from hateful_memes.evaluation import measures
+from hateful_memes.evaluation.formatting import format_comparison, format_groups, format_scores
 from hateful_memes.evaluation.scores import (
     calibration_error,
     constant_scores,
@@ -15,7 +16,6 @@ from hateful_memes.evaluation.scores import (
     score_groups,
     score_tasks,
 )
-from hateful_memes.evaluation.tables import format_comparison, format_groups, format_scores
 from hateful_memes.models.labels import ATTACK, HATE, PC, Task, task_columns
 
 PETS = Task("pets", ("cat", "dog"))

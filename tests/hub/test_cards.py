@@ -7,8 +7,8 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 import hateful_memes
-from hateful_memes.hub.cards import TEMPLATES, model_card
-from hateful_memes.training.settings import SYSTEMS
+from hateful_memes.checkpoint.card import TEMPLATES, model_card
+from hateful_memes.systems.settings import SYSTEMS
 
 
 @pytest.fixture

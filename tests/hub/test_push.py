@@ -8,9 +8,9 @@ from transformers import AutoModelForSequenceClassification
 
 import hateful_memes
 from hateful_memes import UserError
-from hateful_memes.checkpoints import load_checkpoint, save_checkpoint
+from hateful_memes.checkpoint.folder import load_checkpoint, save_checkpoint
 from hateful_memes.hub import upload
-from hateful_memes.training.settings import SYSTEMS
+from hateful_memes.systems.settings import SYSTEMS
 from tests.hub.stand_in import READ_TOKEN, TOKEN, Repo
 
 REPO, MEMORY = "your-name/memes", "memory.safetensors"

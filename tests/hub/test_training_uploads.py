@@ -6,7 +6,7 @@ import pytest
 
 from hateful_memes.hub.run_uploads import RunUploads
 from hateful_memes.hub.upload import check_access
-from hateful_memes.training import train as training
+from hateful_memes.workflows import train as training
 from tests.hub.stand_in import Refusal, Repo
 from tests.tiny import as_arguments
 

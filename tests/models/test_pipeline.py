@@ -9,7 +9,7 @@ from PIL import Image
 
 import hateful_memes
 from hateful_memes import UserError
-from hateful_memes.checkpoints import load_checkpoint
+from hateful_memes.checkpoint.folder import load_checkpoint
 from hateful_memes.models.meme import Meme
 from tests.tiny import WINDOW
 

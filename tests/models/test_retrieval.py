@@ -7,13 +7,13 @@ from torch import nn
 from torch.nn.functional import normalize
 
 import hateful_memes
-from hateful_memes.checkpoints import load_checkpoint
+from hateful_memes.checkpoint.folder import load_checkpoint
 from hateful_memes.models import memory as memory_module
 from hateful_memes.models.labels import Task
 from hateful_memes.models.memory import Memory
-from hateful_memes.models.mnn import MnnModel
-from hateful_memes.models.rac import RacModel
-from hateful_memes.training.pretrained import image_encoder
+from hateful_memes.models.modeling_mnn import MnnModel
+from hateful_memes.models.modeling_rac import RacModel
+from hateful_memes.systems.pretrained import image_encoder
 
 
 @pytest.fixture

@@ -1,0 +1,96 @@
+"""A checkpoint's model card: its system's template, filled in from the record of its run."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import EvalResult, ModelCardData
+
+from hateful_memes.evaluation.formatting import MEASURES, format_figure
+from hateful_memes.models.hub_code import PIPELINE_TASK
+from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, is_hub_id
+from hateful_memes.models.labels import tasks_from_json
+from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.runtime.rendering import environment
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has the templates inside the package, and a checkout beside it.
+TEMPLATES = (_PACKAGE if (_PACKAGE / "model_cards").is_dir() else _PACKAGE.parent) / "model_cards"
+
+_IN_THIS_FOLDER = 'checkpoint = "."  # this folder, or its Hub id'
+_LOCATION = re.compile(r'^checkpoint = "[^"\n]*".*$', re.MULTILINE)
+
+
+def write_card(folder: Path) -> None:
+    (folder / CARD_FILE).write_text(model_card(folder), encoding="utf-8")
+
+
+def model_card(folder: Path) -> str:
+    """The card of the checkpoint in `folder`. It is made from the configs alone, so no meme can get into it."""
+    config, processor = (json.loads((folder / name).read_bytes()) for name in ("config.json", PROCESSOR_FILE))
+    system, tasks = config["system"], tasks_from_json(config["tasks"])
+    run: dict[str, Any] = defaultdict(lambda: None, config.get("run") or {})  # An ensemble records less.
+    has_memory, captioner = (folder / MEMORY_FILE).exists(), processor.get("captioner")
+    results = [] if system == "fusion" and not has_memory else _results(run)
+
+    templates = environment(TEMPLATES)
+    templates.filters |= {"figure": format_figure, "percent": "{:.2%}".format}
+    return templates.select_template([f"{system}.md", "card.md"]).render(
+        metadata=_metadata(system, run, results).to_yaml(),
+        system=system,
+        members=[member["system"] for member in config.get("members") or []],
+        run=run,
+        results=results,
+        measures=MEASURES,
+        tasks=tasks,
+        labels=[(task.name, label) for task in tasks for label in task.labels],
+        thresholds=config["thresholds"],
+        location=_IN_THIS_FOLDER,
+        has_memory=has_memory,
+        reads_images=bool(processor.get("image_size")),
+        reads_captions=processor.get("reads_caption"),
+        captioner=captioner if captioner and is_hub_id(captioner) else None,
+    )
+
+
+def naming_repository(card: str, repo: str) -> str:
+    """The card, which its owner may have edited, with a snippet that loads `repo`."""
+    return _LOCATION.sub(f'checkpoint = "{repo}"', card)
+
+
+def _results(run: dict[str, Any]) -> list[dict[str, Any]]:
+    held_out = [{**result, "split": split, "is_selection": False} for split, result in (run["held_out"] or {}).items()]
+    return [*held_out, {**run["selection"], "is_selection": True}] if run["selection"] else held_out
+
+
+def _metadata(system: str, run: dict[str, Any], results: list[dict[str, Any]]) -> ModelCardData:
+    data = run["data"]["name"] if run["data"] else ""
+    figures = [
+        EvalResult(
+            task_type=PIPELINE_TASK,
+            task_name=f"Meme classification: {task}",
+            dataset_type=data if is_hub_id(data) else re.sub(r"[^\w.-]+", "-", data, flags=re.ASCII),
+            dataset_name=data,
+            dataset_config=task,
+            dataset_split=result["split"],
+            metric_type=measure,
+            metric_name=f"{name} (selection score)" if result["is_selection"] else name,
+            metric_value=round(scores[measure], 4),
+        )
+        for result in results
+        for task, scores in result["scores"].items()
+        for measure, name in MEASURES.items()
+        if scores.get(measure) is not None
+    ]
+    base_models = [name for name in run["base_models"] or [] if is_hub_id(name)]
+    return ModelCardData(
+        library_name="transformers",
+        tags=["hateful-memes", PIPELINE_TASK, system, *(["unfinished"] if run["finished"] is False else [])],
+        base_model=base_models or None,
+        base_model_relation="finetune" if base_models else None,  # The Hub would take several for a merge.
+        datasets=[data] if is_hub_id(data) else None,
+        model_name=system if figures else None,
+        eval_results=figures or None,
+    )

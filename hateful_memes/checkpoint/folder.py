@@ -1,0 +1,130 @@
+"""Writing a checkpoint folder whole, and loading one with the installed code alone."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub.errors import HFValidationError
+from safetensors import SafetensorError
+from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
+from transformers.utils import cached_file
+from transformers.utils.hub import resolve_revision
+
+import hateful_memes.auto  # noqa: F401
+from hateful_memes.checkpoint.card import write_card
+from hateful_memes.models.config import check_format
+from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.hub_code import attach_code
+from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.models.modeling_base import require_all_weights
+from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.runtime.files import locked
+from hateful_memes.runtime.messages import first_line, quiet_transformers
+
+CONFIG_FILE = "config.json"
+TRAINED_ON_FILE = "trained_on.json"
+_WRITING, _WRITTEN = ".writing", ".written"
+
+
+@dataclass
+class Checkpoint:
+    """`trained_on` holds the `meme_keys` of the training memes."""
+
+    model: PreTrainedModel
+    processor: MemeProcessor
+    trained_on: set[str] = field(default_factory=set)
+
+
+def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
+    """Make `folder` a complete Hub repository. The caller holds its lock.
+
+    The files are written aside first, so a kill or a full disk leaves the earlier checkpoint as it was.
+    """
+    _move_in(folder)
+    aside = folder / _WRITING
+    shutil.rmtree(aside, ignore_errors=True)
+    try:
+        with quiet_transformers():
+            attach_code(checkpoint.model, aside)
+            checkpoint.model.save_pretrained(aside)
+            checkpoint.processor.save_pretrained(aside)
+        write_card(aside)
+        (aside / TRAINED_ON_FILE).write_text(json.dumps(sorted(checkpoint.trained_on)))
+        (aside / ".contents").write_text("\n".join(file.name for file in aside.iterdir()))
+        aside.rename(folder / _WRITTEN)
+    except SafetensorError as error:
+        raise OSError(f"Cannot write the checkpoint to {folder}: {error}") from error
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+    _move_in(folder)
+
+
+def _move_in(folder: Path) -> None:
+    """Move a written checkpoint into place. The folder has no config meanwhile, so a mix of two never loads."""
+    written = folder / _WRITTEN
+    if (written / CONFIG_FILE).exists():
+        (folder / CONFIG_FILE).unlink(missing_ok=True)
+        contents = (written / ".contents").read_text().splitlines()
+        if MEMORY_FILE not in contents:
+            (folder / MEMORY_FILE).unlink(missing_ok=True)
+        for name in sorted(contents, key=lambda name: name == CONFIG_FILE):
+            if (written / name).is_dir():
+                shutil.rmtree(folder / name, ignore_errors=True)
+            if (written / name).exists():
+                (written / name).replace(folder / name)
+    shutil.rmtree(written, ignore_errors=True)
+
+
+def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, Any]:
+    """The config of a checkpoint in a folder or on the Hub. Anything else is refused."""
+    folder = Path(name)
+    if (folder / _WRITTEN / CONFIG_FILE).exists():  # A save was killed in its last moment, or is in it now.
+        with locked(folder, wait=5):
+            _move_in(folder)
+    advice = "Give a folder that `hateful-memes train` wrote, or the Hub id of one."
+    if folder.exists() and not (folder / CONFIG_FILE).is_file():
+        raise UserError(f"Expected a checkpoint, but {name} holds no {CONFIG_FILE}. {advice}")
+    try:
+        config = PreTrainedConfig.get_config_dict(os.fspath(name), **hub_options)[0]
+    except (OSError, HFValidationError) as error:
+        raise UserError(f"Expected a checkpoint, but cannot open {name} ({first_line(error)}). {advice}") from error
+    if "format_version" not in config:
+        raise UserError(f"Expected a meme classifier, but {name} is a model that was not trained as one. {advice}")
+    check_format(config["format_version"])
+    return config
+
+
+def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpoint:
+    """Load in fp32. No code of the checkpoint's is run, and nothing is unpickled."""
+    pinning = {key: hub_options.get(key) for key in ("revision", "token", "cache_dir", "local_files_only")}
+    hub_options["revision"] = resolve_revision(name, **pinning)  # All parts from one commit, while a run pushes more.
+    read_config(name, **hub_options)
+    name = os.fspath(name)
+    try:
+        with quiet_transformers():
+            model, report = AutoModelForSequenceClassification.from_pretrained(
+                name,
+                dtype=torch.float32,
+                trust_remote_code=False,
+                output_loading_info=True,
+                **WEIGHTS_ONLY,
+                **hub_options,
+            )
+            cached_file(name, "tokenizer.json", **hub_options)  # Without it, Transformers builds an empty tokenizer.
+            processor = MemeProcessor.from_pretrained(name, trust_remote_code=False, **hub_options)
+        file = cached_file(name, TRAINED_ON_FILE, _raise_exceptions_for_missing_entries=False, **hub_options)
+        trained_on = set(json.loads(Path(file).read_text())) if file else set()
+    except UserError:
+        raise
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise UserError(
+            f"{name} is damaged or incomplete ({first_line(error)}). Download or train it again."
+        ) from error
+    require_all_weights(name, report)
+    compute_only_cls(model.base_model)
+    return Checkpoint(model, processor, trained_on)

@@ -1,0 +1,80 @@
+"""The parts of a report, which are written as Markdown here and as HTML by its template. All their text is plain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hateful_memes.evaluation.report.plots import Plot
+from hateful_memes.runtime.rendering import escape_markdown
+
+
+@dataclass(frozen=True)
+class Heading:
+    level: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`detail` is shown in small print. `shade`, from 0 to 1, colours the cell in HTML."""
+
+    text: str = ""
+    detail: str = ""
+    strong: bool = False
+    warning: bool = False
+    number: bool = True
+    shade: float = 0
+
+
+@dataclass(frozen=True)
+class Table:
+    """A `folded` table opens on a click in HTML."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    folded: bool = False
+
+
+Block = Heading | Paragraph | Bullets | Table | Plot
+
+
+def to_markdown(blocks: Sequence[Block]) -> str:
+    return "\n\n".join(filter(None, map(_block, blocks))) + "\n"
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(level, text):
+            return f"{'#' * level} {escape_markdown(text)}"
+        case Paragraph(text):
+            return escape_markdown(text)
+        case Bullets(items):
+            return "\n".join(f"- {escape_markdown(item)}" for item in items)
+        case Table():
+            return _table(block)
+        case Plot():
+            return ""
+
+
+def _table(table: Table) -> str:
+    """Padded, because the Markdown is also read in a terminal."""
+    lines = [list(map(escape_markdown, table.header)), *(list(map(_cell, row)) for row in table.rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * (width - 1) + "-:"[cell.number] for width, cell in zip(widths, table.rows[0], strict=True)])
+    padded = (" | ".join(map(str.ljust, line, widths)) for line in lines)
+    return f"**{escape_markdown(table.caption)}**\n\n" + "\n".join(f"| {line} |" for line in padded)
+
+
+def _cell(cell: Cell) -> str:
+    text = f"**{escape_markdown(cell.text)}**" if cell.strong else escape_markdown(cell.text)
+    return f"{text} ({escape_markdown(cell.detail)})" if cell.detail else text

@@ -1,0 +1,154 @@
+"""Compare systems on the same held-out memes. `compare` gives all the figures of a benchmark, ready for JSON."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hateful_memes.evaluation import measures
+from hateful_memes.evaluation.report.compared_system import ComparedSystem, estimate
+from hateful_memes.evaluation.report.error_analysis import by_seen_text, image_help, seen_in_training
+from hateful_memes.evaluation.report.published import published_figures
+from hateful_memes.evaluation.scores import constant_scores
+from hateful_memes.evaluation.task_scores import EmptyScores, TaskScores, scores_by_task
+from hateful_memes.models.labels import Task
+
+CONSTANT, CONTROL = "constant", "txtbert-seeds"
+SYSTEMS_THAT_ADD_THE_IMAGE = ("imgbert", "captionbert", "fusion")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model's scores `[memes, labels]`, NaN throughout a task that it does not cover.
+
+    `system` is a `--system` name, or the name of a user's own predictions, whose `seed` is None.
+    """
+
+    system: str
+    seed: int | None
+    scores: np.ndarray
+    empty_scores: EmptyScores | None = None
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A split that chose nothing, and every run's scores on it."""
+
+    name: str
+    ids: Sequence[str | int | None]
+    texts: Sequence[str | None]
+    gold: np.ndarray
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """`is_paper_setting` says that data and split are the paper's; `left_out` gives the reason for each system."""
+
+    data_name: str
+    split: str
+    recipe: str
+    is_paper_setting: bool
+    tasks: Sequence[Task]
+    train_texts: Sequence[str | None]
+    train_gold: np.ndarray
+    held_out: list[HeldOut]
+    left_out: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def compare(benchmark: Benchmark) -> dict[str, Any]:
+    return {
+        "data": benchmark.data_name,
+        "split": benchmark.split,
+        "recipe": benchmark.recipe,
+        "training_memes": len(benchmark.train_gold),
+        "resamples": measures.RESAMPLES,
+        "left_out": benchmark.left_out,
+        "notes": benchmark.notes,
+        "held_out": {held_out.name: _compare_on(benchmark, held_out) for held_out in benchmark.held_out},
+    }
+
+
+def _compare_on(benchmark: Benchmark, held_out: HeldOut) -> dict[str, Any]:
+    seen = seen_in_training(held_out.texts, benchmark.train_texts)
+    constants = constant_scores(benchmark.train_gold, len(held_out.gold))
+    tasks = {}
+    for constant in scores_by_task(benchmark.tasks, constants, held_out.gold):
+        task = constant.task
+        contenders = _contenders(held_out.runs, constant)
+        tasks[task.name] = {
+            **_ranking(contenders, constant),
+            "published": published_figures(task.name) if benchmark.is_paper_setting else {},
+            "by_seen_text": by_seen_text(contenders, seen),
+            "image_help": {
+                name: image_help(contenders[name], contenders["txtbert"], held_out.ids)
+                for name in SYSTEMS_THAT_ADD_THE_IMAGE
+                if _trained(contenders, name, "txtbert")
+            },
+        }
+    return {"memes": len(seen), "memes_with_seen_text": int(seen.sum()), "tasks": tasks}
+
+
+def _contenders(runs: Sequence[Run], constant: TaskScores) -> dict[str, ComparedSystem]:
+    """The systems that cover one task, then the control for the ensemble, then constant scores."""
+    columns = constant.columns
+    taken = {CONSTANT, CONTROL, *(run.system for run in runs if run.seed is not None)}
+    by_system: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        if not np.isnan(run.scores[:, columns]).all():
+            by_system[f"{run.system} (file)" if run.seed is None and run.system in taken else run.system].append(run)
+    contenders = {
+        name: ComparedSystem(
+            "file" if own[0].seed is None else "trained",
+            [
+                scores_by_task([constant.task], run.scores[:, columns], constant.gold, run.empty_scores)[0]
+                for run in own
+            ],
+            [[] if run.seed is None else [run.seed] for run in own],
+        )
+        for name, own in by_system.items()
+    }
+    if _trained(contenders, "txtbert") and len(contenders["txtbert"].sheets) > 1:
+        contenders[CONTROL] = _seed_ensembles(contenders["txtbert"])
+    return {**contenders, CONSTANT: ComparedSystem("constant", [constant], [[]])}
+
+
+def _trained(contenders: dict[str, ComparedSystem], *names: str) -> bool:
+    return all(name in contenders and contenders[name].kind == "trained" for name in names)
+
+
+def _seed_ensembles(txtbert: ComparedSystem) -> ComparedSystem:
+    """Each seed averaged with the next. The ensemble has two members, and a control with more would be unfair to it."""
+    sheets, seeds = txtbert.sheets, txtbert.seeds
+    pairs = sorted({tuple(sorted((run, (run + 1) % len(sheets)))) for run in range(len(sheets))})
+    return ComparedSystem(
+        "control",
+        [replace(sheets[a], scores=(sheets[a].scores + sheets[b].scores) / 2) for a, b in pairs],
+        [seeds[a] + seeds[b] for a, b in pairs],
+    )
+
+
+def _ranking(contenders: dict[str, ComparedSystem], constant: TaskScores) -> dict[str, Any]:
+    """Every system's figures, and its paired difference from the one with the highest macro ROC AUC."""
+    best = max(contenders, key=lambda name: np.nan_to_num(contenders[name].roc_aucs[0]))
+    ranked = not np.isnan(contenders[best].roc_aucs[0])
+    controlled = CONTROL in contenders and _trained(contenders, "ensemble")
+    return {
+        "best": best if ranked else None,
+        "systems": {
+            name: {
+                **contender.figures(constant),
+                "difference_from_best": _difference(contender, contenders[best]) if ranked else None,
+            }
+            for name, contender in contenders.items()
+        },
+        "ensemble_minus_control": _difference(contenders["ensemble"], contenders[CONTROL]) if controlled else None,
+    }
+
+
+def _difference(first: ComparedSystem, second: ComparedSystem) -> dict[str, Any]:
+    values, draws = first.roc_aucs - second.roc_aucs, first.resampled_roc_aucs - second.resampled_roc_aucs
+    return {"macro_roc_auc": estimate(values[0], draws[0]), "roc_auc": estimate(values[1], draws[1])}

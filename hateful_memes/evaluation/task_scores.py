@@ -1,0 +1,76 @@
+"""One task's scores beside its gold labels, checked once for everything that measures them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hateful_memes.evaluation import measures
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.labels import Task, label_names, task_columns
+
+EmptyScores = Mapping[str, np.ndarray]
+"""By task name, the empty label's scores `[memes]` where a predictions file gives its own."""
+
+
+@dataclass(frozen=True)
+class TaskScores:
+    """`scores` and `gold` are `[memes, task.labels]`; `columns` is where they lie among all the tasks' labels."""
+
+    task: Task
+    columns: slice
+    scores: np.ndarray
+    gold: np.ndarray
+    empty_scores: np.ndarray | None = None
+
+    @property
+    def reported_scores(self) -> np.ndarray:
+        if self.empty_scores is None:
+            return self.task.with_empty(self.scores)
+        return np.column_stack([self.scores, self.empty_scores])
+
+    @property
+    def reported_gold(self) -> np.ndarray:
+        return self.task.with_empty(self.gold).astype(bool)
+
+    def passed(self, thresholds: Sequence[float] | np.ndarray) -> np.ndarray:
+        """Which reported labels are predicted, given this task's thresholds. The empty one is when no other is."""
+        return self.task.with_empty(self.scores > np.asarray(thresholds)).astype(bool)
+
+    def roc_aucs(self, counts: np.ndarray) -> np.ndarray:
+        """Macro and micro ROC AUC, `[2, draws]`."""
+        macro = measures.macro_roc_auc(self.scores, self.gold, counts)
+        return np.stack([macro, measures.micro_roc_auc(self.reported_scores, self.reported_gold, counts)])
+
+    @cached_property
+    def resampled_roc_aucs(self) -> np.ndarray:
+        """`roc_aucs` on the bootstrap resamples, which are the same for all sheets of as many memes."""
+        return np.concatenate([self.roc_aucs(counts) for counts in measures.resamples(self.gold)], axis=1)
+
+
+def scores_by_task(
+    tasks: Sequence[Task], scores: np.ndarray, gold: np.ndarray, empty_scores: EmptyScores | None = None
+) -> list[TaskScores]:
+    """Check `scores` and `gold`, both `[memes, all labels]`, and cut them into one sheet per task."""
+    scores, gold, names = np.asarray(scores, dtype=np.float64), np.asarray(gold), label_names(tasks)
+    if not len(gold):
+        raise UserError("Expected at least one labelled meme to score, found none. Choose a split that has labels.")
+    if not scores.shape == gold.shape == (len(gold), len(names)):
+        raise UserError(
+            f"Expected scores and gold labels with a row per meme and a column for each of {', '.join(names)}; "
+            f"found the shapes {scores.shape} and {gold.shape}. Leave out the empty labels."
+        )
+    for values, valid, expected in (scores, np.isfinite(scores), "finite scores"), (gold, np.isin(gold, (0, 1)), "0/1"):
+        if not valid.all():
+            row, column = np.argwhere(~valid)[0]
+            raise UserError(
+                f"Expected {expected} for {names[column]}, found {values[row, column]} in row {row + 1}. "
+                "Correct that row or leave it out."
+            )
+    return [
+        TaskScores(
+            task, columns, scores[:, columns], gold[:, columns].astype(bool), (empty_scores or {}).get(task.name)
+        )
+        for task, columns in task_columns(tasks).items()
+    ]

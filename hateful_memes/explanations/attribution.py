@@ -1,0 +1,113 @@
+"""How much each part of a meme adds to one score, found by scoring the meme with parts taken out.
+
+This needs no gradients, so it is the same for a classifier, a nearest-neighbour search and a vote.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from captum.attr import Occlusion, ShapleyValues
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from hateful_memes.models.modeling_base import embed_images
+from hateful_memes.models.pipeline import MemeClassificationPipeline
+from hateful_memes.models.views import Encoded, embed_frames, score_views
+
+GRID = 5  # A picture has GRID x GRID regions.
+PATCH = 2  # They are taken out PATCH x PATCH at a time, since an object seldom lies in only one.
+SINGLE_WORDS = 64  # A longer text is weighed in phrases, so that the work grows no faster than the text.
+FEWEST_PHRASES = 8
+ALL_AT_ONCE = 1024  # Captum hands over every variant together, and `score_views` makes the batches.
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, where each character counts as a word.
+_WORD = re.compile(rf"(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)\s*")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What a model reads of a meme, or None where it reads no such thing. `picture` is one resized frame."""
+
+    text: str
+    caption: str | None = None
+    picture: Tensor | None = None
+
+
+Score = Callable[[Sequence[Variant]], Tensor]  # One label's probability for each variant.
+
+
+def score_variants(classify: MemeClassificationPipeline, column: int, variants: Sequence[Variant]) -> Tensor:
+    """The probability that the pipeline would give each variant for the label in `column`."""
+    model, processor = classify.model, classify.processor
+    encoded = [Encoded(processor.windows(each.text, each.caption)) for each in variants]
+    if pictures := [each.picture[None] for each in variants if each.picture is not None]:
+        embeddings = embed_frames(partial(embed_images, model), processor, pictures, classify.device)
+        encoded = [replace(each, frames=frames) for each, frames in zip(encoded, embeddings, strict=True)]
+    return torch.tensor([float(each.probabilities[column]) for each in score_views(model, processor, encoded)])
+
+
+def weigh_sources(score: Score, whole: Variant) -> tuple[float, dict[str, float]]:
+    """The score of a blank meme, and the exact Shapley values of text, caption and picture, which add the rest."""
+    blanks: dict = {"text": ""}
+    if whole.caption is not None:
+        blanks["caption"] = ""
+    if whole.picture is not None:
+        blanks["picture"] = masked(whole.picture, torch.zeros(GRID, GRID))
+
+    def variant(kept: Tensor) -> Variant:
+        return replace(whole, **{name: blanks[name] for name, stays in zip(blanks, kept, strict=True) if not stays})
+
+    shapley = ShapleyValues(lambda masks: score([variant(mask) for mask in masks]))
+    values = shapley.attribute(torch.ones(1, len(blanks)), perturbations_per_eval=len(blanks))
+    return float(score([replace(whole, **blanks)])), dict(zip(blanks, values[0].tolist(), strict=True))
+
+
+def weigh_words(score: Score, whole: Variant, source: str) -> list[tuple[str, float]]:
+    """Each word or phrase of the `text` or the `caption`, with the white space after it, and its weight."""
+    if not (parts := phrases(getattr(whole, source) or "")):
+        return []
+
+    def variant(kept: Tensor) -> Variant:
+        rest: dict = {source: "".join(part for part, stays in zip(parts, kept, strict=True) if stays)}
+        return replace(whole, **rest)
+
+    return list(zip(parts, _weigh(score, variant, (len(parts),), (1,)).tolist(), strict=True))
+
+
+def weigh_regions(score: Score, whole: Variant) -> list[list[float]]:
+    """`[GRID, GRID]` weights. A region has the mean weight of the patches that it lies in."""
+    if (picture := whole.picture) is None:
+        return []
+    return _weigh(score, lambda kept: replace(whole, picture=masked(picture, kept)), (GRID,) * 2, (PATCH,) * 2).tolist()
+
+
+def phrases(text: str) -> list[str]:
+    words = _WORD.findall(text)
+    if len(words) <= SINGLE_WORDS:
+        return words
+    runs = np.array_split(np.arange(len(words)), max(FEWEST_PHRASES, SINGLE_WORDS**2 // len(words)))
+    return ["".join(words[run[0] : run[-1] + 1]) for run in runs]
+
+
+def masked(picture: Tensor, kept: Tensor) -> Tensor:
+    """`[3, height, width]` pixels, in their median colour wherever the `[rows, columns]` grid `kept` is 0."""
+    stays = interpolate(kept[None, None].float(), picture.shape[1:], mode="nearest-exact")[0].bool()
+    return picture.where(stays, picture.flatten(1).median(1).values[:, None, None])
+
+
+def _weigh(
+    score: Score, variant: Callable[[Tensor], Variant], shape: tuple[int, ...], patch: tuple[int, ...]
+) -> Tensor:
+    """The mean of what the score loses without a part, and of what it gains from that part alone.
+
+    The first misses a reason that the meme gives twice, and the second one that takes two parts. Where parts interact
+    in pairs at most, their mean is the Shapley value, at two scores a part.
+    """
+    occlusion = Occlusion(lambda masks: score([variant(mask) for mask in masks]))
+    occlude = partial(occlusion.attribute, sliding_window_shapes=patch, perturbations_per_eval=ALL_AT_ONCE)
+    everything, nothing = torch.ones(1, *shape), torch.zeros(1, *shape)
+    return (occlude(everything, baselines=0) - occlude(nothing, baselines=1))[0] / 2

@@ -1,0 +1,39 @@
+"""The labelled memes that a model's memory found for a prediction."""
+
+from dataclasses import dataclass
+from itertools import compress
+
+from hateful_memes.models.config import tasks_in
+from hateful_memes.models.labels import label_names
+from hateful_memes.models.modeling_base import memories
+from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction
+
+MOST_NEIGHBOURS = 5
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """`similarity` is a cosine, of what `by` names: `picture`, `text` or `both`. `added` memes came after training."""
+
+    id: str | int
+    text: str
+    labels: list[str]
+    similarity: float
+    by: str
+    added: bool
+
+
+def neighbours_of(classify: MemeClassificationPipeline, prediction: Prediction) -> list[Neighbour]:
+    if not prediction.neighbours:
+        return []
+    path, memory = next((path, memory) for path, memory in memories(classify.model).items() if len(memory))
+    owner = classify.model.get_submodule(path.rpartition(".")[0])  # In an ensemble, it has labels of its own.
+    names = label_names(tasks_in(owner.config))
+    searches = {"meme_mnn": ("picture", "text"), "meme_rac": ("text",)}.get(owner.config.model_type)
+    found: dict[tuple, Neighbour] = {}
+    for rank, (row, cosine) in enumerate(prediction.neighbours):
+        id_, by = memory.ids[row], searches[rank] if searches else "both"
+        labels = list(compress(names, memory.columns["labels"][row].tolist()))
+        # A meme has a row for each frame and window, of which the nearest comes first.
+        found.setdefault((id_, by), Neighbour(id_, memory.texts[row], labels, cosine, by, row >= memory.first_added))
+    return list(found.values())[:MOST_NEIGHBOURS]

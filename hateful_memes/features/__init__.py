@@ -1,0 +1,1 @@
+"""Cached encodings, precision and fast kernels."""

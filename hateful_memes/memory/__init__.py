@@ -1,0 +1,1 @@
+"""Adding memes to a model's memory, and removing them."""

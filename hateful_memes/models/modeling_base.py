@@ -1,0 +1,152 @@
+"""What all of our models share: one `forward`, and saving and loading with their memory and code."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+from transformers import PreTrainedModel
+from transformers.utils import ModelOutput
+
+from .encoders import Frozen, Tokens
+from .errors import UserError
+from .hub_code import attach_code
+from .hub_publishing import SafePush, pushing_safely
+from .memory import MEMORY_FILE, Memory, under
+
+HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download", "proxies", "subfolder")
+
+
+@dataclass
+class MemeOutput(ModelOutput):
+    """`sigmoid(logits)`, `[batch, labels]`, is each label's probability, in the order of `config.id2label`.
+
+    A model with a memory adds `neighbours`, rows of that memory, and their `similarities`, both `[batch, k]`.
+    """
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    neighbours: Tensor | None = None
+    similarities: Tensor | None = None
+
+
+class MemeModel(SafePush, PreTrainedModel):
+    """A subclass implements `classify`, and keeps its frozen image encoder, if any, in `image_encoder`."""
+
+    _supports_sdpa = True
+    accepts_loss_kwargs = False
+    needs_memory = True  # Whether a checkpoint that has a memory is unusable without it.
+
+    def classify(self, tokens: Tokens, image_embeds: Any) -> MemeOutput:
+        raise NotImplementedError
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        pixel_values: Tensor | None = None,
+        image_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        sentence_ids: Tensor | None = None,
+        **more: Tensor,
+    ) -> MemeOutput:
+        """Score what the processor returns. `image_embeds`, from `embed_images`, may stand in for `pixel_values`."""
+        if image_embeds is None and image_encoders(self):
+            if pixel_values is None:
+                raise UserError(f"A {self.config.system} model needs pictures. Pass images= to its processor.")
+            image_embeds = embed_images(self, pixel_values)
+        if attention_mask is None:
+            attention_mask = torch.ones_like(input_ids)
+        tokens = {"input_ids": input_ids, "attention_mask": attention_mask, **more}
+        if token_type_ids is not None:
+            tokens["token_type_ids"] = token_type_ids
+        if sentence_ids is not None:  # Fusion's. It is a named argument because `Trainer` drops any other column.
+            tokens["sentence_ids"] = sentence_ids
+        output = self.classify(tokens, image_embeds)
+        loss = None if labels is None else binary_cross_entropy_with_logits(output["logits"].float(), labels.float())
+        return MemeOutput(loss=loss, **output)
+
+    @pushing_safely
+    def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
+        attach_code(self, Path(save_directory))
+        save_memories(self, Path(save_directory, MEMORY_FILE))
+        super().save_pretrained(save_directory, **kwargs)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike, *args: Any, **kwargs: Any) -> Any:
+        name, wants_report = pretrained_model_name_or_path, kwargs.pop("output_loading_info", False)
+        model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
+        require_all_weights(name, report)
+        if memories(model):
+            options = {option: kwargs[option] for option in HUB_OPTIONS if option in kwargs}
+            load_memories(model, find_memory_file(name, **options))
+        for module in model.modules():
+            if isinstance(module, Frozen):  # Loading makes new parameters, which require gradients.
+                module.requires_grad_(False)
+        return (model, report) if wants_report else model
+
+
+def image_encoders(model: nn.Module) -> list[Frozen]:
+    """The model's image encoders in order: none for a text model, and one per member that has one for an ensemble."""
+    return [module for name, module in model.named_modules() if name.rpartition(".")[2] == "image_encoder"]
+
+
+def embed_images(model: nn.Module, pixel_values: Tensor) -> Tensor:
+    """`[batch, 3, height, width]` to `[batch, width]`: all that the model takes from the pictures."""
+    return torch.cat([encoder(pixel_values).float() for encoder in image_encoders(model)], dim=-1)
+
+
+def memories(model: nn.Module) -> dict[str, Memory]:
+    return {name: module for name, module in model.named_modules() if isinstance(module, Memory)}
+
+
+def save_memories(model: nn.Module, path: Path) -> None:
+    """Write all of the model's memories to one file, or remove that file if they are empty."""
+    filled = {name: memory for name, memory in memories(model).items() if len(memory)}
+    if not filled:
+        path.unlink(missing_ok=True)
+        return
+    save_file(
+        {f"{name}/{key}": tensor for name, memory in filled.items() for key, tensor in memory.to_tensors().items()},
+        path,
+    )
+
+
+def find_memory_file(
+    name: str | os.PathLike, subfolder: str | None = None, proxies: Any = None, **hub_options: Any
+) -> Path | None:
+    """None if the checkpoint has no memory. Transformers' `cached_file` would say so of a failed download too."""
+    file = Path(subfolder or "", MEMORY_FILE)
+    if not Path(name).is_dir():
+        name = snapshot_download(os.fspath(name), allow_patterns=[file.as_posix()], **hub_options)
+    return Path(name, file) if Path(name, file).is_file() else None
+
+
+def load_memories(model: nn.Module, path: str | Path | None) -> None:
+    tensors = load_file(path) if path else {}
+    for name, memory in memories(model).items():
+        if stored := under(f"{name}/", tensors):
+            memory.load_tensors(stored)
+        elif model.get_submodule(name.rpartition(".")[0]).needs_memory:
+            raise UserError(f"This checkpoint cannot work without its memory, and {MEMORY_FILE} is missing from it.")
+        else:
+            memory.fill([], [], {})
+
+
+def require_all_weights(name: str | os.PathLike, report: dict[str, Any]) -> None:
+    """Refuse a model that Transformers has completed with random weights."""
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(
+            f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, so its scores would be random. "
+            "Download or train it again."
+        )
+
+
+def as_logits(probabilities: Tensor) -> Tensor:
+    return torch.logit(probabilities.float(), eps=1e-6)

@@ -1,0 +1,1 @@
+"""Files, the cache, processes, hardware, messages and rendering."""

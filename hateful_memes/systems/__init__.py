@@ -1,0 +1,1 @@
+"""Each system: what it reads, its options, and how it is built."""

@@ -1,0 +1,1 @@
+"""What the commands do, from data to a result: train, benchmark, evaluate and the rest."""
