@@ -45,6 +45,8 @@ def as_row(classify: MemeClassificationPipeline, prediction: Prediction) -> dict
             for task, columns in task_columns(classify.tasks).items()
         },
         **({"text": meme.text} if prediction.text_was_read else {}),
+        **({"unread": True} if prediction.unread else {}),
+        **({"match": prediction.match} if prediction.match else {}),
         **({"caption": meme.caption} if prediction.caption_was_written else {}),
     }
 

@@ -69,7 +69,7 @@ class MemeModel(SafePush, PreTrainedModel):
         if sentence_ids is not None:  # Fusion's. It is a named argument because `Trainer` drops any other column.
             tokens["sentence_ids"] = sentence_ids
         output = self.classify(tokens, image_embeds)
-        loss = None if labels is None else binary_cross_entropy_with_logits(output["logits"].float(), labels.float())
+        loss = None if labels is None else label_loss(output["logits"], labels)
         return MemeOutput(loss=loss, **output)
 
     @pushing_safely
@@ -146,6 +146,11 @@ def require_all_weights(name: str | os.PathLike, report: dict[str, Any]) -> None
             f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, so its scores would be random. "
             "Download or train it again."
         )
+
+
+def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The mean cross-entropy of `[batch, labels]`. A label that is NaN is unknown, and adds nothing."""
+    return binary_cross_entropy_with_logits(logits.float(), labels.float().nan_to_num(), labels.isfinite().float())
 
 
 def as_logits(probabilities: Tensor) -> Tensor:

@@ -38,6 +38,17 @@ class _Line(NamedTuple):
     y: tuple[float, float]
 
 
+class Reading(NamedTuple):
+    """`unread` says that the picture also holds text that could not be read."""
+
+    text: str
+    unread: bool = False
+
+
+def read_picture(frames: Sequence[Image.Image]) -> Reading:
+    return Reading(read_text(frames))
+
+
 def read_text(frames: Sequence[Image.Image]) -> str:
     """The words on RGB frames, joined by spaces, or "" if there are none. A line on several frames is given once."""
     texts: list[str] = []

@@ -23,7 +23,7 @@ from .hub_publishing import SafePush, pushing_safely
 from .images import read_frames
 from .meme import Meme
 from .modeling_base import embed_images
-from .ocr import read_text
+from .ocr import read_picture
 from .views import Encoded, batch_scale, embed_frames, score_views
 
 # Memes are scored a chunk at a time: enough of them to batch by length, few enough that results keep coming.
@@ -41,6 +41,8 @@ class Prediction:
     neighbours: list[tuple[int, float]] = field(default_factory=list)
     text_was_read: bool = False
     caption_was_written: bool = False
+    unread: bool = False  # The picture holds text that could not be read.
+    match: str | None = None  # The id of the added meme that this is a copy of.
 
 
 @dataclass
@@ -108,7 +110,10 @@ class MemeClassificationPipeline(SafePush, Pipeline):
             frames = read_frames(meme.image)
             if meme.text is None:
                 with self._ocr_lock:
-                    opened.prediction = Prediction(replace(meme, text=read_text(frames)), text_was_read=True)
+                    reading = read_picture(frames)
+                opened.prediction = Prediction(
+                    replace(meme, text=reading.text), text_was_read=True, unread=reading.unread
+                )
         except UserError as error:
             return _Opened(Prediction(replace(meme, error=str(error))))
         if self.processor.image_size:
@@ -140,6 +145,7 @@ class MemeClassificationPipeline(SafePush, Pipeline):
         if prediction.meme.error is not None:
             raise UserError(prediction.meme.error)
         read = {"text": prediction.meme.text} if prediction.text_was_read else {}
+        read |= {name: value for name in ("unread", "match") if (value := getattr(prediction, name))}
         names = [(task.name, label) for task in self.tasks for label in task.labels]
         return [
             {"task": task, "label": label, "score": score, **read}

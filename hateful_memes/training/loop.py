@@ -14,12 +14,13 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy
 from torch.utils.data import DataLoader
 
 from hateful_memes.evaluation.scores import score_tasks
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
+from hateful_memes.models.modeling_base import label_loss
 from hateful_memes.runtime.hardware import fast_math
 from hateful_memes.runtime.processes import on_main, progress
 from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
@@ -151,7 +152,7 @@ def _run_epoch(
 def _loss(model: nn.Module, inputs: dict[str, Tensor], targets: Tensor, device: torch.device) -> Tensor:
     with fast_math(device):
         logits = model(**{name: value.to(device, non_blocking=True) for name, value in inputs.items()}).logits
-    return binary_cross_entropy_with_logits(logits.float(), targets.to(device, non_blocking=True))
+    return label_loss(logits, targets.to(device, non_blocking=True))
 
 
 class _Batches(torch.utils.data.Dataset):
