@@ -8,7 +8,7 @@ from transformers import PreTrainedConfig
 from .errors import UserError
 from .labels import Task, label_names, tasks_from_json, tasks_to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def config_fields(system: str, tasks: Sequence[Task]) -> dict[str, Any]:
