@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image, ImageCms, ImageFilter, ImageOps
 
 from .errors import UserError
+from .image_formats import HEAD_BYTES, format_of
 from .meme import ImageSource
 
 MAX_BYTES = 64 * 2**20
@@ -53,6 +54,20 @@ def image_bytes(source: ImageSource) -> bytes:
 def image_digest(source: ImageSource) -> str:
     """A hash of the content, for cache keys and ids."""
     return hashlib.sha256(image_bytes(source)).hexdigest()
+
+
+def is_picture_or_video(path: str | os.PathLike[str]) -> bool:
+    """Whether a file begins as a picture or a video does, whatever its name. It may still be damaged further on.
+
+    A file that may not be opened counts, so that it gets an error of its own and is not passed over.
+    """
+    if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
+        return False
+    try:
+        with Path(path).open("rb") as file:
+            return format_of(file.read(HEAD_BYTES)) is not None
+    except OSError:
+        return True
 
 
 def read_frames(source: ImageSource, frames: int = MAX_FRAMES) -> list[Image.Image]:

@@ -276,3 +276,13 @@ def test_real_files_show_what_a_viewer_shows(real_data):
     assert 100 < np.mean(first("pngsuite/basn0g16.png")) < 180
     assert first("pillow/transparent.webp").getpixel((0, 0)) == (255, 255, 255)
     assert len(read_frames(real_data / "image_forms/pillow/iss634.webp")) == 4
+
+
+def test_pictures_and_videos_are_known_by_their_first_bytes(tmp_path):
+    wanted = [encode(picture(), format) for format in ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "ICO")]
+    wanted += [b"\0\0\0\x20ftypisom", b"\0\0\0\x18ftypheic", b"\x1a\x45\xdf\xa3", b'<?xml version="1.0"?>\n<svg>']
+    others = [b"", b"BMW,model,year,colour\n", b"<!DOCTYPE html><html><svg>", b"\0\0\0\x20ftypM4A ", b"P1 is first"]
+    for data in wanted + others:
+        (tmp_path / "file").write_bytes(data)
+        assert images.is_picture_or_video(tmp_path / "file") == (data in wanted), data[:16]
+    assert not images.is_picture_or_video(tmp_path) and not images.is_picture_or_video(tmp_path / "absent.png")
