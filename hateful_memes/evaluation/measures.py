@@ -36,7 +36,7 @@ def resamples(gold: np.ndarray, draws: int = RESAMPLES) -> Iterator[np.ndarray]:
     The draws depend only on the number of memes, so results on the same memes are paired and repeatable.
     """
     memes, random = len(gold), np.random.default_rng(0)
-    block = max(1, _CELLS_PER_BLOCK // gold.size)
+    block = max(1, _CELLS_PER_BLOCK // max(1, gold.size))
     for start in range(0, draws, block):
         counts = [np.bincount(random.integers(memes, size=memes), minlength=memes) for _ in range(start, draws)[:block]]
         yield np.stack(counts, axis=1, dtype=np.int32)

@@ -1,4 +1,7 @@
-"""How good a system's scores are. `scores` and `gold` are `[memes, labels]`, with columns as in `task_columns`."""
+"""How good a system's scores are. `scores` and `gold` are `[memes, labels]`, with columns as in `task_columns`.
+
+`gold` is NaN where a meme is not labelled for a task, and the meme then does not count for that task.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -65,11 +68,11 @@ def score_groups(
 
     The rates and their denominators, `positives` and `negatives`, count one decision per meme and real label.
     """
-    members: dict[str, list[int]] = {}
-    for row, group in zip(range(len(gold)), groups, strict=True):
-        members.setdefault(str(group), []).append(row)
     result = {}
     for sheet in scores_by_task(tasks, scores, gold):
+        members: dict[str, list[int]] = {}
+        for position, row in enumerate(sheet.rows):
+            members.setdefault(str(groups[row]), []).append(position)
         passed = sheet.scores > (SHARED_TASK_THRESHOLD if thresholds is None else np.array(thresholds[sheet.columns]))
         result[sheet.task.name] = {
             group: _score_group(sheet.scores[rows], sheet.gold[rows], passed[rows])
@@ -90,9 +93,14 @@ def _score_group(scores: np.ndarray, gold: np.ndarray, passed: np.ndarray) -> di
     }
 
 
+def prevalence(gold: np.ndarray) -> np.ndarray:
+    """Each label's share of the memes that are labelled for it, `[labels]`. It is 0 where none is."""
+    return (gold == 1).sum(axis=0) / np.maximum(np.isfinite(gold).sum(axis=0), 1)
+
+
 def constant_scores(train_gold: np.ndarray, memes: int) -> np.ndarray:
     """The scores `[memes, labels]` of a system that never looks at a meme: each label's share of the training memes."""
-    return np.tile(np.mean(train_gold, axis=0, dtype=np.float64), (memes, 1))
+    return np.tile(prevalence(train_gold), (memes, 1))
 
 
 def no_better_than_constant(
@@ -103,7 +111,7 @@ def no_better_than_constant(
     return [
         sheet.task.name
         for sheet in scores_by_task(tasks, scores, gold)
-        if fails_to_beat(sheet, replace(sheet, scores=constants[:, sheet.columns]))
+        if fails_to_beat(sheet, replace(sheet, scores=constants[sheet.rows, sheet.columns]))
     ]
 
 
@@ -120,7 +128,8 @@ def fails_to_beat(sheet: TaskScores, constant: TaskScores) -> bool:
 
 
 def calibration_error(scores: np.ndarray, gold: np.ndarray) -> float:
-    """Expected calibration error over all cells, in ten bins of equal width between 0 and 1."""
-    scores = np.asarray(scores, dtype=np.float64).ravel()
+    """Expected calibration error over all labelled cells, in ten bins of equal width between 0 and 1."""
+    labelled = np.isfinite(gold)
+    scores, gold = np.asarray(scores, dtype=np.float64)[labelled], gold[labelled]
     cell_bins = np.digitize(scores, np.linspace(0, 1, 11)[1:-1], right=True)
-    return float(np.abs(np.bincount(cell_bins, weights=scores - np.ravel(gold))).sum() / len(scores))
+    return float(np.abs(np.bincount(cell_bins, weights=scores - gold)).sum() / len(scores))

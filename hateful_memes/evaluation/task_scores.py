@@ -16,9 +16,13 @@ EmptyScores = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class TaskScores:
-    """`scores` and `gold` are `[memes, task.labels]`; `columns` is where they lie among all the tasks' labels."""
+    """`scores` and `gold` are `[memes, task.labels]`, for the memes that are labelled for the task.
+
+    `rows` and `columns` are where they lie among all the memes and all the tasks' labels.
+    """
 
     task: Task
+    rows: np.ndarray
     columns: slice
     scores: np.ndarray
     gold: np.ndarray
@@ -52,8 +56,11 @@ class TaskScores:
 def scores_by_task(
     tasks: Sequence[Task], scores: np.ndarray, gold: np.ndarray, empty_scores: EmptyScores | None = None
 ) -> list[TaskScores]:
-    """Check `scores` and `gold`, both `[memes, all labels]`, and cut them into one sheet per task."""
-    scores, gold, names = np.asarray(scores, dtype=np.float64), np.asarray(gold), label_names(tasks)
+    """Check `scores` and `gold`, both `[memes, all labels]`, and cut them up by task.
+
+    A meme whose `gold` is NaN in a task is not labelled for it, and is left out of that task.
+    """
+    scores, gold, names = np.asarray(scores, dtype=np.float64), np.asarray(gold, dtype=np.float64), label_names(tasks)
     if not len(gold):
         raise UserError("Expected at least one labelled meme to score, found none. Choose a split that has labels.")
     if not scores.shape == gold.shape == (len(gold), len(names)):
@@ -62,15 +69,15 @@ def scores_by_task(
             f"found the shapes {scores.shape} and {gold.shape}. Leave out the empty labels."
         )
     for values, valid, expected in (scores, np.isfinite(scores), "finite scores"), (gold, np.isin(gold, (0, 1)), "0/1"):
-        if not valid.all():
-            row, column = np.argwhere(~valid)[0]
+        if len(invalid := np.argwhere(~valid & ~np.isnan(gold))):
+            row, column = invalid[0]
             raise UserError(
                 f"Expected {expected} for {names[column]}, found {values[row, column]} in row {row + 1}. "
                 "Correct that row or leave it out."
             )
-    return [
-        TaskScores(
-            task, columns, scores[:, columns], gold[:, columns].astype(bool), (empty_scores or {}).get(task.name)
-        )
-        for task, columns in task_columns(tasks).items()
-    ]
+    by_task = []
+    for task, columns in task_columns(tasks).items():
+        rows = np.flatnonzero(~np.isnan(gold[:, columns]).any(axis=1))
+        empty = empty_scores[task.name][rows] if empty_scores and task.name in empty_scores else None
+        by_task.append(TaskScores(task, rows, columns, scores[rows, columns], gold[rows, columns] == 1, empty))
+    return by_task

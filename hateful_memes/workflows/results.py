@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hateful_memes.checkpoint.folder import Checkpoint
-from hateful_memes.evaluation.scores import constant_scores, no_better_than_constant, score_tasks
+from hateful_memes.evaluation.scores import constant_scores, no_better_than_constant, prevalence, score_tasks
 from hateful_memes.evaluation.thresholds import choose_thresholds
 from hateful_memes.systems.context import TrainedSystem
 from hateful_memes.systems.settings import Settings, public_name
@@ -45,7 +45,7 @@ def recorded(
         "finished": held_out is not None,
         "data": plan.origin.to_json(),
         "training_memes": len(plan.train.gold),
-        "prevalence": plan.train.gold.mean(axis=0).tolist(),
+        "prevalence": prevalence(plan.train.gold).tolist(),
         "base_models": list(map(public_name, trained.base_models)),
         "recipe": settings.recipe,
         "hyperparameters": asdict(settings.loop),

@@ -80,6 +80,15 @@ def test_seen_and_new_texts_are_scored_apart(tasks):
     assert parts["unseen"]["value"] == pytest.approx(hate_auc(OWN.scores, slice(40, None)))
 
 
+def test_a_task_is_compared_on_the_memes_that_are_labelled_for_it():
+    gold = np.where((np.arange(120) < 20)[:, None] | (np.arange(6) > 0), np.nan, GOLD)
+    results = compare(benchmark([], held_out=[HeldOut("dev", range(120), TEXTS, gold, RUNS)]))
+    (hate,) = results["held_out"]["dev"]["tasks"].values()
+    assert (hate["memes"], hate["memes_with_seen_text"]) == (100, 20)
+    assert hate["by_seen_text"]["txtbert (file)"]["seen"]["value"] == pytest.approx(hate_auc(OWN.scores, slice(20, 40)))
+    assert all(gold[int(id), 0] == 1 for id in hate["image_help"]["imgbert"]["hurt_most"])
+
+
 def test_error_analysis_by_hand():
     gold = np.array([[1], [1], [1], [1], [0]])
     runs = [Run("txtbert", 0, np.full((5, 1), 0.5)), Run("imgbert", 0, np.array([[0.6], [0.9], [0.5], [0.1], [0]]))]

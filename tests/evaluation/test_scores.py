@@ -16,6 +16,7 @@ from hateful_memes.evaluation.scores import (
     score_groups,
     score_tasks,
 )
+from hateful_memes.evaluation.thresholds import choose_thresholds
 from hateful_memes.models.labels import ATTACK, HATE, PC, Task, task_columns
 
 PETS = Task("pets", ("cat", "dog"))
@@ -82,6 +83,25 @@ def test_the_empty_label_is_predicted_when_no_label_passes_its_threshold():
 def test_unusable_input_is_refused(scores, gold, message):
     with pytest.raises(UserError, match=message):
         score_tasks([HATE], scores, gold)
+
+
+def test_a_meme_counts_only_for_the_tasks_it_is_labelled_for():
+    random, tasks = np.random.default_rng(0), [HATE, PC, PETS]
+    scores = random.random((90, 8))
+    gold = (random.random(scores.shape) < scores).astype(float)
+    gold[:30, :1] = gold[60:, 1:6] = gold[:, 6:] = np.nan
+    groups, thresholds = ["a", "b", "c"] * 30, choose_thresholds(tasks, scores, gold).values
+    result, by_group = score_tasks(tasks, scores, gold, thresholds), score_groups(tasks, scores, gold, None, groups)
+    for task, rows in (HATE, slice(30, None)), (PC, slice(60)):
+        columns = task_columns(tasks)[task]
+        own = [task], scores[rows, columns], gold[rows, columns]
+        assert thresholds[columns] == choose_thresholds(*own).values
+        assert result[task.name] == score_tasks(*own, thresholds[columns])[task.name]
+        assert by_group[task.name] == score_groups(*own, None, groups[rows])[task.name]
+    assert (result["pets"]["memes"], result["pets"]["macro_roc_auc"], thresholds[6:]) == (0, None, [0.5, 0.5])
+    assert no_better_than_constant(tasks, 1 - scores, gold, gold) == ["hate", "pc"]
+    assert constant_scores(gold, 1)[0, [0, 7]].tolist() == [gold[30:, 0].mean(), 0]
+    assert calibration_error(scores[:, :1], gold[:, :1]) == calibration_error(scores[30:, :1], gold[30:, :1])
 
 
 def test_constant_scores_flatter_only_the_shared_tasks_measures():

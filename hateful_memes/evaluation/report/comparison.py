@@ -77,14 +77,19 @@ def _compare_on(benchmark: Benchmark, held_out: HeldOut) -> dict[str, Any]:
     constants = constant_scores(benchmark.train_gold, len(held_out.gold))
     tasks = {}
     for constant in scores_by_task(benchmark.tasks, constants, held_out.gold):
-        task = constant.task
-        contenders = _contenders(held_out.runs, constant)
+        task, rows = constant.task, constant.rows
+        if not len(rows):
+            continue
+        contenders = _contenders(held_out, constant)
+        ids = [held_out.ids[row] for row in rows]
         tasks[task.name] = {
+            "memes": len(rows),
+            "memes_with_seen_text": int(seen[rows].sum()),
             **_ranking(contenders, constant),
             "published": published_figures(task.name) if benchmark.is_paper_setting else {},
-            "by_seen_text": by_seen_text(contenders, seen),
+            "by_seen_text": by_seen_text(contenders, seen[rows]),
             "image_help": {
-                name: image_help(contenders[name], contenders["txtbert"], held_out.ids)
+                name: image_help(contenders[name], contenders["txtbert"], ids)
                 for name in SYSTEMS_THAT_ADD_THE_IMAGE
                 if _trained(contenders, name, "txtbert")
             },
@@ -92,9 +97,9 @@ def _compare_on(benchmark: Benchmark, held_out: HeldOut) -> dict[str, Any]:
     return {"memes": len(seen), "memes_with_seen_text": int(seen.sum()), "tasks": tasks}
 
 
-def _contenders(runs: Sequence[Run], constant: TaskScores) -> dict[str, ComparedSystem]:
+def _contenders(held_out: HeldOut, constant: TaskScores) -> dict[str, ComparedSystem]:
     """The systems that cover one task, then the control for the ensemble, then constant scores."""
-    columns = constant.columns
+    runs, columns = held_out.runs, constant.columns
     taken = {CONSTANT, CONTROL, *(run.system for run in runs if run.seed is not None)}
     by_system: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
@@ -104,7 +109,7 @@ def _contenders(runs: Sequence[Run], constant: TaskScores) -> dict[str, Compared
         name: ComparedSystem(
             "file" if own[0].seed is None else "trained",
             [
-                scores_by_task([constant.task], run.scores[:, columns], constant.gold, run.empty_scores)[0]
+                scores_by_task([constant.task], run.scores[:, columns], held_out.gold[:, columns], run.empty_scores)[0]
                 for run in own
             ],
             [[] if run.seed is None else [run.seed] for run in own],

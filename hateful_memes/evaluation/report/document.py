@@ -26,7 +26,7 @@ def write_report(benchmark: Benchmark, folder: Path) -> str:
 
 def _blocks(results: dict[str, Any], is_paper_setting: bool) -> Iterator[Block]:
     reports = [
-        TaskReport(task, split, held_out["memes"], held_out["memes_with_seen_text"], figures)
+        TaskReport(task, split, figures["memes"], figures["memes_with_seen_text"], figures)
         for split, held_out in results["held_out"].items()
         for task, figures in held_out["tasks"].items()
     ]
