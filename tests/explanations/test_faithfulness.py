@@ -4,11 +4,11 @@ import json
 
 import pytest
 import torch
-from scripts.explain_faithfulness import WORD_LABELS, measure
 from transformers import BertConfig, BertModel
 
 import hateful_memes
 from hateful_memes.data.demo import draw_demo_set
+from scripts.benchmarks.explain_faithfulness import WORD_LABELS, measure
 from tests.tiny import save_image_encoder, save_text_encoder, words_of
 
 

@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from PIL import Image, ImageDraw, ImageFont
-from scripts.ocr_recall import measure, our_reader, read_table, recall
 
 from hateful_memes.models import ocr
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import read_frames
 from hateful_memes.models.ocr import read_text
+from scripts.benchmarks.ocr_recall import measure, our_reader, read_table, recall
 
 
 def page(size, texts, font_size=28, ink="black", ground="white", mode="RGB"):

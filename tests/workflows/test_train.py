@@ -8,11 +8,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import hateful_memes
-from hateful_memes import UserError, checkpoints, hardware, train
+from hateful_memes import UserError, train
+from hateful_memes.checkpoint import folder as checkpoints
 from hateful_memes.data.columns import memes_of
 from hateful_memes.data.demo import LABEL_COLUMNS
 from hateful_memes.features import cached
 from hateful_memes.models.meme import Meme
+from hateful_memes.runtime import hardware
 from hateful_memes.runtime.files import locked
 from hateful_memes.systems import pretrained
 from hateful_memes.systems.settings import RECIPES, Settings
