@@ -17,9 +17,10 @@ from hateful_memes.data.columns import gold_of
 from hateful_memes.evaluation.scores import score_tasks
 from hateful_memes.models.encoders import Frozen
 from hateful_memes.runtime.hardware import has_bf16
-from hateful_memes.systems.builders import BUILDERS
-from hateful_memes.systems.settings import SYSTEMS
+from hateful_memes.systems.registry import BUILT_IN, all_systems
+from tests.results import scores
 
+SYSTEMS = all_systems()
 every_system = pytest.mark.parametrize("system", SYSTEMS)
 trainable_systems = pytest.mark.parametrize("system", [name for name in SYSTEMS if not name.startswith("mnn")])
 
@@ -37,14 +38,6 @@ def forward(folder, memes, **options):
     model, processor = load(folder, **options)
     with torch.no_grad():
         return model(**inputs_for(processor, memes)).logits.float().sigmoid().numpy()
-
-
-def scores(results):
-    return np.array([[entry["score"] for entry in result] for result in results])
-
-
-def test_every_system_has_a_builder():
-    assert list(BUILDERS) == list(SYSTEMS)
 
 
 @every_system
@@ -164,7 +157,7 @@ print(json.dumps(results))
 
 
 def test_loads_in_a_fresh_process_without_the_package_or_the_base_models(checkpoint, test_memes, tiny, tmp_path):
-    folders = [str(checkpoint(system)) for system in SYSTEMS]
+    folders = [str(checkpoint(system)) for system in BUILT_IN]
     encoders = Path(tiny["text_model"]).parent
     hidden = encoders.rename(tmp_path / "hidden")
     try:

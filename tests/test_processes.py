@@ -14,7 +14,8 @@ import pytest
 import hateful_memes
 from hateful_memes.data.demo import LABEL_COLUMNS
 from hateful_memes.runtime.hardware import has_bf16
-from hateful_memes.systems.settings import SYSTEMS
+from hateful_memes.systems.registry import BUILT_IN
+from tests.results import scores
 from tests.tiny import LABELS, as_arguments
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named as on Linux")
@@ -60,7 +61,7 @@ def launched(tmp_path_factory, demo_folder, tiny, steady):
         ["train", *data, "--system", "txtbert", *as_arguments(steady), "--output-dir", root / "txtbert"],
         ["train", *data, "--system", "txtrac", *as_arguments(tiny), "--output-dir", root / "txtbert"],  # It is taken.
     ]
-    for system in SYSTEMS:
+    for system in BUILT_IN:
         model, output = root / f"all/checkpoints/{system}-seed0", root / f"{system}.jsonl"
         jobs.append(["predict", model, demo_folder, "--on", "test", "--precision", "fp32", "--output", output])
     (root / "jobs.json").write_text(json.dumps([list(map(str, job)) for job in jobs]))
@@ -74,10 +75,10 @@ def probabilities(rows):
 
 def test_both_ranks_run_and_stop_together(launched):
     for rank in (0, 1):
-        assert json.loads((launched / f"rank{rank}.json").read_text()) == [2, [0, 0, 2] + [0] * len(SYSTEMS)]
+        assert json.loads((launched / f"rank{rank}.json").read_text()) == [2, [0, 0, 2] + [0] * len(BUILT_IN)]
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("system", BUILT_IN)
 def test_eleven_rows_in_give_those_rows_with_the_scores_of_one_process(system, launched, command, demo_folder):
     rows = [json.loads(line) for line in (launched / f"{system}.jsonl").read_text().splitlines()]
     assert [row["id"] for row in rows] == list(range(50, 61))
@@ -89,8 +90,9 @@ def test_eleven_rows_in_give_those_rows_with_the_scores_of_one_process(system, l
 def test_the_batch_size_is_the_total_so_two_ranks_train_as_one(launched, demo_memes, steady, test_memes, tmp_path):
     hateful_memes.train(demo_memes, "txtbert", output_dir=tmp_path, **steady)
     one, two = (hateful_memes.pipeline(folder, precision="fp32") for folder in (tmp_path, launched / "txtbert"))
-    scores = [[[entry["score"] for entry in result] for result in classify(test_memes)] for classify in (one, two)]
-    np.testing.assert_allclose(*scores, atol=0.02 if has_bf16(one.device) else 1e-4)
+    np.testing.assert_allclose(
+        scores(one(test_memes)), scores(two(test_memes)), atol=0.02 if has_bf16(one.device) else 1e-4
+    )
 
 
 def test_one_process_prints(checkpoint, demo_folder, tmp_path):

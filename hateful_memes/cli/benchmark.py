@@ -3,14 +3,13 @@
 import argparse
 
 from hateful_memes.cli.data_options import data_options
-from hateful_memes.cli.training_options import add_training_options, training_options
+from hateful_memes.cli.training_options import SYSTEM_HELP, add_training_options, training_options
 from hateful_memes.models.errors import UserError
-from hateful_memes.systems.settings import SYSTEMS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--system", action="append", choices=list(SYSTEMS), help="repeatable (default: all that the data allows)")
+    add("--system", action="append", metavar="NAME", help=f"{SYSTEM_HELP}; repeatable (default: all that fit the data)")
     add("--seed", action="append", type=int, metavar="N", help="a seed of training; repeatable (default: 0)")
     add("--predictions", action="append", default=[], metavar="NAME=FILE", help="your own system's; repeatable")
     add_training_options(parser)

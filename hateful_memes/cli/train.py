@@ -4,13 +4,12 @@ import argparse
 from typing import Any
 
 from hateful_memes.cli.data_options import data_options
-from hateful_memes.cli.training_options import add_training_options, training_options
-from hateful_memes.systems.settings import SYSTEMS
+from hateful_memes.cli.training_options import SYSTEM_HELP, add_training_options, training_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--system", choices=list(SYSTEMS), help="default: fusion where the data has images, and else txtbert")
+    add("--system", metavar="NAME", help=f"{SYSTEM_HELP} (default: fusion where the data has images, and else txtbert)")
     add("--seed", type=int, default=0, metavar="N", help="the seed of training (default: 0)")
     add_training_options(parser)
     add = parser.add_argument_group("Hub options").add_argument

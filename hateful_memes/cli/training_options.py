@@ -5,7 +5,10 @@ from dataclasses import fields
 from typing import Any
 
 from hateful_memes.cli.data_options import DATA_HELP, add_data_options
+from hateful_memes.systems.registry import BUILT_IN
 from hateful_memes.systems.settings import RECIPES, Settings
+
+SYSTEM_HELP = f"{', '.join(BUILT_IN)}, or one of your own"
 
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +28,13 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--image-model", metavar="ID", help=f"a timm model (default: {Settings.image_model}){alone} --fusion-model")
     add("--fusion-model", metavar="ID", help=f"Fusion's CLIP-like encoder (default: {Settings.fusion_model})")
     add("--sentence-model", metavar="ID", help=f"Fusion's sentence encoder (default: {Settings.sentence_model})")
-    add("--image-size", type=int, metavar="N", help="the side in pixels for the timm model (default: its own)")
+    add(
+        "--image-size",
+        type=int,
+        metavar="PIXELS",
+        help=f"the timm model's side (default: its own){alone} --fusion-size",
+    )
+    add("--fusion-size", type=int, metavar="PIXELS", help="the side of the pictures that Fusion's encoder reads")
     add("--captioner", metavar="ID", help="an image-text-to-text model that writes the captions that are missing")
     add("--word-vectors", metavar="PATH", help="a .vec or .vec.gz file or URL for mnn-base (default: fastText's)")
     add("--epochs", type=int, metavar="N", help="the most epochs (default: the recipe's)")

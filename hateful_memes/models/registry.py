@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from transformers import AutoModelForSequenceClassification, PreTrainedModel
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoProcessor, PreTrainedModel
 
 from .encoders import build_stock, compute_only_cls
 from .modeling_base import MemeModel
@@ -11,10 +11,20 @@ from .modeling_fusion import FusionModel
 from .modeling_imgbert import ImgBertModel
 from .modeling_mnn import MnnModel
 from .modeling_rac import RacModel
+from .processor import MemeProcessor
 
 MODEL_CLASSES: dict[str, type[MemeModel]] = {
     model.config_class.model_type: model for model in (ImgBertModel, MnnModel, RacModel, EnsembleModel, FusionModel)
 }
+
+
+def register_model(model_class: type[MemeModel]) -> None:
+    """Make a model class known to this package and to Transformers' Auto classes."""
+    config_class = model_class.config_class
+    MODEL_CLASSES[config_class.model_type] = model_class
+    AutoConfig.register(config_class.model_type, config_class, exist_ok=True)
+    AutoModelForSequenceClassification.register(config_class, model_class, exist_ok=True)
+    AutoProcessor.register(config_class, MemeProcessor, exist_ok=True)
 
 
 def build_classifier(config: dict[str, Any]) -> PreTrainedModel:

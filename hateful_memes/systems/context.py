@@ -13,6 +13,7 @@ from datasets import Dataset
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from hateful_memes.checkpoint.folder import Checkpoint
 from hateful_memes.data.columns import gold_of, memes_of
 from hateful_memes.features import cached
 from hateful_memes.models.labels import Task
@@ -74,6 +75,7 @@ class BuildContext:
     """Each stage keeps its state in `folder`, so a stage that two systems need is trained once.
 
     `on_best` is given the model of each best epoch, of any stage, and its scores on `validation`.
+    `parent` is the checkpoint that the run goes on from, which the builder may change.
     """
 
     train: Split
@@ -81,6 +83,7 @@ class BuildContext:
     settings: Settings
     folder: Path
     on_best: Callable[[TrainedSystem, np.ndarray], None] | None = None
+    parent: Checkpoint | None = None
 
     @property
     def tasks(self) -> Sequence[Task]:

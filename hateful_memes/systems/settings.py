@@ -7,26 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from hateful_memes.models.errors import UserError
+from hateful_memes.systems.declaration import System
+from hateful_memes.systems.registry import all_systems, system_named
 from hateful_memes.training.recipes import RECIPES, Recipe
-
-_TEXT, _IMAGE = ("text_model",), ("image_model", "image_size")
-
-# Each system, and the settings that say what it starts from.
-SYSTEMS = {
-    "txtbert": _TEXT,
-    "captionbert": (*_TEXT, "captioner"),
-    "mnn-base": ("word_vectors", *_IMAGE),
-    "mnn-bert": _TEXT + _IMAGE,
-    "imgbert": _TEXT + _IMAGE,
-    "txtrac": _TEXT,
-    "txtimgrac": _TEXT + _IMAGE,
-    "ensemble": _TEXT + _IMAGE,
-    "fusion": ("fusion_model", "sentence_model"),
-}
-
-
-def reads_pictures(system: str) -> bool:
-    return bool({"image_model", "fusion_model"}.intersection(SYSTEMS[system]))
 
 
 @dataclass(frozen=True)
@@ -39,6 +22,7 @@ class Settings:
     fusion_model: str = "google/siglip2-base-patch16-224"
     sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     image_size: int | None = None
+    fusion_size: int | None = None
     captioner: str | None = None
     word_vectors: str = "https://dl.fbaipublicfiles.com/fasttext/vectors-crawl/cc.en.300.vec.gz"
     epochs: int | None = None
@@ -50,7 +34,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.recipe not in RECIPES:
             raise UserError(f"Expected the recipe to be one of {', '.join(RECIPES)}, but found {self.recipe!r}.")
-        for name in ("epochs", "learning_rate", "batch_size", "image_size"):
+        for name in ("epochs", "learning_rate", "batch_size", "image_size", "fusion_size"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise UserError(f"Expected --{name.replace('_', '-')} to be above 0, but found {value}.")
         if not 0 <= self.seed < 2**32:
@@ -58,13 +42,12 @@ class Settings:
 
     @classmethod
     def from_options(cls, systems: list[str], options: dict[str, Any]) -> "Settings":
-        """None means the default. Where Fusion is the only system, `image_model` and `text_model` name its own."""
+        """None means the default. A system that is alone in the run has its `aliases` applied."""
         given = {name: value for name, value in options.items() if value is not None}
         given |= {name: str(value) for name, value in given.items() if isinstance(value, Path)}
-        if unknown := [system for system in systems if system not in SYSTEMS]:
-            raise UserError(f"Expected the system to be one of {', '.join(SYSTEMS)}, but found {unknown[0]!r}.")
-        for general, own in {"image_model": "fusion_model", "text_model": "sentence_model"}.items():
-            if systems == ["fusion"] and general in given:
+        first, *others = map(system_named, systems)
+        for general, own in first.aliases.items():
+            if not others and general in given:
                 given.setdefault(own, given.pop(general))
         return cls(**given)
 
@@ -77,9 +60,10 @@ class Settings:
             recipe = replace(recipe, learning_rate=rate, narrow_learning_rate=rate, image_learning_rate=rate)
         return replace(recipe, batch_size=self.batch_size or recipe.batch_size)
 
-    def used_by(self, systems: Iterable[str]) -> dict[str, Any]:
+    def used_by(self, systems: Iterable[System]) -> dict[str, Any]:
         """The settings, less those of other systems."""
-        unused = set().union(*SYSTEMS.values()).difference(*(SYSTEMS[system] for system in systems))
+        unused = {name for system in all_systems().values() for name in system.options}
+        unused -= {name for system in systems for name in system.options}
         return {name: value for name, value in asdict(self).items() if name not in unused}
 
 

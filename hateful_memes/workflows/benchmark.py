@@ -21,9 +21,9 @@ from hateful_memes.memory.added_memes import memes_to_keep
 from hateful_memes.models.errors import UserError
 from hateful_memes.runtime.files import locked, replacing
 from hateful_memes.runtime.processes import enter_on_main, on_main
-from hateful_memes.systems.builders import BUILDERS
 from hateful_memes.systems.context import BuildContext
-from hateful_memes.systems.settings import SYSTEMS, Settings, public_name
+from hateful_memes.systems.registry import all_systems, system_named
+from hateful_memes.systems.settings import Settings, public_name
 from hateful_memes.systems.word_vectors import locate_word_vectors
 from hateful_memes.workflows.output_folder import (
     WORK_FOLDER,
@@ -55,68 +55,73 @@ def benchmark(
     Without `systems`, it trains all that the data allows. `predictions` adds rows from files in `predict`'s format.
     The `options` are `train`'s. Called again, also with more systems or seeds, it trains only what is missing.
     """
-    plan, folder = RunSplits.of(memes, task, needs_held_out=True), Path(output_dir)
-    if not plan.held_out or (plan.origin.validation_from_train and list(plan.held_out) == ["validation"]):
+    splits, folder = RunSplits.of(memes, task, needs_held_out=True), Path(output_dir)
+    if not splits.held_out or (splits.origin.validation_from_train and list(splits.held_out) == ["validation"]):
         raise UserError("A benchmark needs labelled memes to hold out, and this data has none. Pass --split grouped.")
-    settings = Settings.from_options(list(systems or SYSTEMS), options)
+    known = all_systems()
+    settings = Settings.from_options(list(systems or known), options)
     seeded = [replace(settings, seed=seed) for seed in dict.fromkeys(seeds)]
-    left_out = {} if systems else _left_out(plan, settings)
-    chosen = [system for system in SYSTEMS if system in (systems or SYSTEMS) and system not in left_out]
-    plan.log_labels()
+    left_out = {} if systems else _left_out(splits, settings)
+    chosen = [system for name, system in known.items() if name in (systems or known) and name not in left_out]
+    splits.log_labels()
     for system, reason in left_out.items():
         log.info("Leaving out %s: %s.", system, reason)
-    plan.check(chosen, settings)
-    runs = _users_runs(plan, predictions or {})
+    splits.check(chosen, settings)
+    runs = _users_runs(splits, predictions or {})
     identity = {
         "command": "benchmark",
-        "tasks": [task.name for task in plan.tasks],
+        "tasks": [task.name for task in splits.tasks],
         **settings.used_by(chosen),
-        "data": plan.digest(images=has_images(plan.train.dataset)),
+        "data": splits.digest(images=has_images(splits.train.dataset)),
     }
-    plans = _one_per_model(plan, settings)
+    models = _one_per_model(splits, settings)
     with ExitStack() as stack:
         enter_on_main(stack, lambda: claimed(folder, identity, overwrite))
         on_main(lambda: mark_unfinished(folder))
-        wanted = {(each.seed, system) for each in seeded for system in chosen} | on_main(lambda: _done(folder, plans))
-        for seed, system in sorted(wanted, key=lambda run: (run[0], list(SYSTEMS).index(run[1]))):
-            parts = [_held_out_scores(system, part, replace(settings, seed=seed), folder) for part in plans.items()]
-            for name in plan.held_out:
+        wanted = {(each.seed, system.name) for each in seeded for system in chosen}
+        wanted |= on_main(lambda: _done(folder, models))
+        for seed, system in sorted(wanted, key=lambda run: (run[0], list(known).index(run[1]))):
+            parts = [_held_out_scores(system, part, replace(settings, seed=seed), folder) for part in models.items()]
+            for name in splits.held_out:
                 runs[name].append(Run(system, seed, np.hstack([part[name] for part in parts])))
             left_out.pop(system, None)
-        results = _results(plan, on_main(lambda: recorded_settings(folder)), runs, left_out)
+        results = _results(splits, on_main(lambda: recorded_settings(folder)), runs, left_out)
         markdown = on_main(lambda: write_report(results, folder))
         on_main(lambda: mark_finished(folder, keep_stages=True))
     return markdown
 
 
-def _left_out(plan: RunSplits, settings: Settings) -> dict[str, str]:
-    reasons = {system: reason for system in SYSTEMS if (reason := plan.obstacle(system))}
-    if "mnn-base" not in reasons:
-        try:
-            on_main(lambda: locate_word_vectors(settings.word_vectors))
-        except UserError:
-            reasons["mnn-base"] = (
-                f"the word vectors {public_name(settings.word_vectors)} cannot be had (--word-vectors)"
-            )
+def _left_out(splits: RunSplits, settings: Settings) -> dict[str, str]:
+    reasons = {}
+    for name, system in all_systems().items():
+        if reason := splits.obstacle(system):
+            reasons[name] = reason
+        elif "word_vectors" in system.options:
+            try:
+                on_main(lambda: locate_word_vectors(settings.word_vectors))
+            except UserError:
+                reasons[name] = f"the word vectors {public_name(settings.word_vectors)} cannot be had (--word-vectors)"
     return reasons
 
 
-def _one_per_model(plan: RunSplits, settings: Settings) -> dict[str, RunSplits]:
-    """The plan of each model that makes up a system, by the ending of its name. The paper trains one per task."""
-    if settings.recipe != "paper" or len(plan.tasks) == 1:
-        return {"": plan}
-    return {f"-{quote(task.name, safe='')}": plan.for_tasks([task]) for task in plan.tasks}
+def _one_per_model(splits: RunSplits, settings: Settings) -> dict[str, RunSplits]:
+    """The splits of each model that makes up a system, by the ending of its name. The paper trains one per task."""
+    if settings.recipe != "paper" or len(splits.tasks) == 1:
+        return {"": splits}
+    return {f"-{quote(task.name, safe='')}": splits.for_tasks([task]) for task in splits.tasks}
 
 
 def _scores_file(folder: Path, system: str, seed: int, ending: str) -> Path:
     return folder / WORK_FOLDER / "scores" / system / str(seed) / f"held-out{ending}.safetensors"
 
 
-def _done(folder: Path, plans: Mapping[str, RunSplits]) -> set[tuple[int, str]]:
+def _done(folder: Path, models: Mapping[str, RunSplits]) -> set[tuple[int, str]]:
     """The seeds and systems that earlier calls finished, which stay in the report."""
     started = [(int(path.name), path.parent.name) for path in (folder / WORK_FOLDER).glob("scores/*/*/")]
     return {
-        (seed, system) for seed, system in started if all(_scores_file(folder, system, seed, e).exists() for e in plans)
+        (seed, system)
+        for seed, system in started
+        if all(_scores_file(folder, system, seed, e).exists() for e in models)
     }
 
 
@@ -124,7 +129,7 @@ def _held_out_scores(
     system: str, part: tuple[str, RunSplits], settings: Settings, folder: Path
 ) -> dict[str, np.ndarray]:
     """Train and score one model, unless an earlier call has."""
-    ending, plan = part
+    ending, splits = part
     file, variant = _scores_file(folder, system, settings.seed, ending), f"seed{settings.seed}{ending}"
     if scores := on_main(lambda: load_file(file) if file.exists() else None):
         return scores
@@ -132,9 +137,9 @@ def _held_out_scores(
     checkpoint = folder / "checkpoints" / f"{system}-{variant}"
     with ExitStack() as stack:
         enter_on_main(stack, lambda: locked(checkpoint))
-        added = on_main(lambda: memes_to_keep(checkpoint, system, plan.tasks))
-        trained = BUILDERS[system](BuildContext(plan.train, plan.validation, settings, stages_folder(folder) / variant))
-        scores = finish(trained, plan, settings, checkpoint, added)
+        added = on_main(lambda: memes_to_keep(checkpoint, system, splits.tasks))
+        context = BuildContext(splits.train, splits.validation, settings, stages_folder(folder) / variant)
+        scores = finish(system_named(system).build(context), splits, settings, checkpoint, added)
 
     def store() -> None:
         with replacing(file) as temporary:
@@ -144,16 +149,16 @@ def _held_out_scores(
     return scores
 
 
-def _users_runs(plan: RunSplits, files: Mapping[str, str | os.PathLike[str]]) -> dict[str, list[Run]]:
+def _users_runs(splits: RunSplits, files: Mapping[str, str | os.PathLike[str]]) -> dict[str, list[Run]]:
     """A file enters each held-out split that it covers whole."""
-    runs: dict[str, list[Run]] = {name: [] for name in plan.held_out}
+    runs: dict[str, list[Run]] = {name: [] for name in splits.held_out}
     for system, file in files.items():
-        if system in SYSTEMS:
-            raise UserError(f"{system!r} names one of the built-in systems. Give your predictions another name.")
+        if system in all_systems():
+            raise UserError(f"{system!r} names one of the systems. Give your predictions another name.")
         predictions, refusals = read_predictions(file), {}
-        for name, split in plan.held_out.items():
+        for name, split in splits.held_out.items():
             try:
-                aligned = predictions.align([meme.id for meme in split.given], plan.tasks)
+                aligned = predictions.align([meme.id for meme in split.given], splits.tasks)
                 runs[name].append(Run(system, None, aligned.scores, aligned.empty_scores))
             except UserError as error:
                 refusals[name] = error
@@ -165,26 +170,28 @@ def _users_runs(plan: RunSplits, files: Mapping[str, str | os.PathLike[str]]) ->
 
 
 def _results(
-    plan: RunSplits, settings: dict[str, Any], runs: dict[str, list[Run]], left_out: dict[str, str]
+    splits: RunSplits, settings: dict[str, Any], runs: dict[str, list[Run]], left_out: dict[str, str]
 ) -> Benchmark:
-    notes = [f"Checkpoints and thresholds were chosen on {plan.validation_name}."]
-    if "fusion_model" in settings:
-        notes.append("Fusion chose by cross-validation on the training memes instead.")
+    notes = [f"Checkpoints and thresholds were chosen on {splits.validation_name}."]
+    trained = {run.system for split in runs.values() for run in split}
+    for name, system in all_systems().items():
+        if system.cross_validates and name in trained:
+            notes.append(f"{system.title} chose by cross-validation on the training memes instead.")
     if (vectors := settings.get("word_vectors", Settings.word_vectors)) != Settings.word_vectors:
         notes.append(f"MNN:base used {public_name(vectors)} in place of fastText's Common Crawl vectors.")
     return Benchmark(
-        data_name=plan.origin.name,
-        split=plan.origin.split,
+        data_name=splits.origin.name,
+        split=splits.origin.split,
         recipe=settings["recipe"],
-        is_paper_setting=plan.origin.is_woah and plan.origin.split == "paper",
-        tasks=plan.tasks,
-        train_texts=[meme.text for meme in plan.train.memes],
-        train_gold=plan.train.gold,
+        is_paper_setting=splits.origin.is_woah and splits.origin.split == "paper",
+        tasks=splits.tasks,
+        train_texts=[meme.text for meme in splits.train.memes],
+        train_gold=splits.train.gold,
         held_out=[
             HeldOut(
                 name, [meme.id for meme in split.memes], [meme.text for meme in split.memes], split.gold, runs[name]
             )
-            for name, split in plan.held_out.items()
+            for name, split in splits.held_out.items()
         ],
         left_out=left_out,
         notes=notes,

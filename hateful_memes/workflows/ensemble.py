@@ -1,25 +1,19 @@
 """Joining trained models into one Ensemble checkpoint."""
 
-import json
 import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedModel
-
 from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint, save_checkpoint
 from hateful_memes.memory.added_memes import memes_to_keep
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.modeling_ensemble import EnsembleModel
-from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.systems.combining import all_same, combine
+from hateful_memes.systems.ensemble import ENSEMBLE
 from hateful_memes.workflows.output_folder import claimed
 
 log = logging.getLogger(__name__)
-
-_TEXT_SETTINGS = ("lowercase", "pad_to_window", "sentence_length")
-_IMAGE_SETTINGS = ("image_size", "image_mean", "image_std", "resample")
 
 
 def ensemble(
@@ -31,7 +25,7 @@ def ensemble(
     """
     if len(models) < 2:
         raise UserError(f"Expected two or more models to join, but found {len(models)}.")
-    memes_to_keep(Path(output_dir), "ensemble", [])
+    memes_to_keep(Path(output_dir), ENSEMBLE.name, [])
     members = [load_checkpoint(model) for model in models]
     model, processor = combine([(member.model, member.processor) for member in members])
     runs = [getattr(member.model.config, "run", None) or {} for member in members]
@@ -51,55 +45,11 @@ def ensemble(
 def _shared_record(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The recipe and the data, where the members have the same. Their label columns may differ."""
     shared = (
-        {"recipe": runs[0]["recipe"]} if "recipe" in runs[0] and _all_same([run.get("recipe") for run in runs]) else {}
+        {"recipe": runs[0]["recipe"]} if "recipe" in runs[0] and all_same([run.get("recipe") for run in runs]) else {}
     )
     data = [run.get("data", {}) for run in runs]
-    if not data[0] or not _all_same([[each.get(key) for key in ("name", "split", "split_seed")] for each in data]):
+    if not data[0] or not all_same([[each.get(key) for key in ("name", "split", "split_seed")] for each in data]):
         log.warning("The members were trained on different data or splits, so give `evaluate` the --split to use.")
         return shared
     columns = list(dict.fromkeys(column for each in data for column in each["label_columns"]))
     return shared | {"data": data[0] | {"label_columns": columns}}
-
-
-def combine(members: Sequence[tuple[PreTrainedModel, MemeProcessor]]) -> tuple[EnsembleModel, MemeProcessor]:
-    """One processor has to serve all members, so they must agree on how text and pictures are prepared."""
-    models, processors = zip(*members, strict=True)
-    if not _all_same([[_tokenization(each), _pick(each, _TEXT_SETTINGS)] for each in processors]):
-        raise UserError(
-            f"The members ({', '.join(model.config.system for model in models)}) need different tokenizers, and an "
-            "ensemble has one. Join models that were trained with the same --text-model."
-        )
-    images = [_pick(each, _IMAGE_SETTINGS) for each in processors if each.image_size]
-    if not _all_same(images):
-        raise UserError(
-            f"The members need different image sizes or statistics ({images}), and an ensemble has one of each. "
-            "Join models that were trained with the same --image-model and --image-size."
-        )
-    captioned = [each for each in processors if each.reads_caption]
-    settings = processors[0].settings() | (images[0] if images else {})
-    settings |= {
-        "max_length": min(each.max_length for each in processors),
-        "reads_caption": bool(captioned),
-        "captioner": captioned[0].captioner
-        if _all_same([each.captioner for each in captioned]) and captioned
-        else None,
-    }
-    text_only = [index for index, each in enumerate(processors) if captioned and not each.reads_caption]
-    tokenizer = processors[0].tokenizer
-    processor = MemeProcessor(tokenizer, **settings)
-    processor.sentence_tokenizer = processors[0].sentence_tokenizer
-    return EnsembleModel.from_members(models, text_only, tokenizer.sep_token_id), processor
-
-
-def _tokenization(processor: MemeProcessor) -> list[Any]:
-    tokenizers = [each for each in (processor.tokenizer, processor.sentence_tokenizer) if each is not None]
-    rules = [json.loads(each.backend_tokenizer.to_str()) for each in tokenizers]
-    return [each[part] for each in rules for part in ("normalizer", "pre_tokenizer", "model", "post_processor")]
-
-
-def _pick(processor: MemeProcessor, names: Sequence[str]) -> dict[str, Any]:
-    return {name: getattr(processor, name) for name in names}
-
-
-def _all_same(values: Sequence[Any]) -> bool:
-    return all(value == values[0] for value in values)

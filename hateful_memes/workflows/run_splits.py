@@ -19,7 +19,8 @@ from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task, task_columns
 from hateful_memes.systems import pretrained
 from hateful_memes.systems.context import Split
-from hateful_memes.systems.settings import Settings, reads_pictures
+from hateful_memes.systems.declaration import System
+from hateful_memes.systems.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class RunSplits:
         return origin_of(self.train.dataset)
 
     @property
-    def splits(self) -> list[Split]:
+    def every(self) -> list[Split]:
         return [self.train, self.validation, *self.held_out.values()]
 
     @cached_property
@@ -73,44 +74,46 @@ class RunSplits:
         return set().union(*meme_keys(self.train.dataset))
 
     def for_tasks(self, tasks: Sequence[Task]) -> "RunSplits":
-        train, validation, *held_out = (replace(split, tasks=tasks) for split in self.splits)
+        train, validation, *held_out = (replace(split, tasks=tasks) for split in self.every)
         return RunSplits(train, validation, self.validation_name, dict(zip(self.held_out, held_out, strict=True)))
 
-    def needs_images(self, system: str) -> bool:
-        uncaptioned = any(meme.caption is None for split in self.splits for meme in split.given)
-        return reads_pictures(system) or (system == "captionbert" and uncaptioned)
+    def needs_images(self, system: System) -> bool:
+        uncaptioned = any(meme.caption is None for split in self.every for meme in split.given)
+        return "picture" in system.reads or ("caption" in system.reads and uncaptioned)
 
-    def obstacle(self, system: str) -> str | None:
+    def obstacle(self, system: System) -> str | None:
         """Why the data does not allow a system."""
         if not self.needs_images(system) or has_images(self.train.dataset):
             return None
-        if system == "captionbert":
+        if "picture" not in system.reads:
             return "it needs a caption for every meme (--captions), or images to write them from (--image-dir)"
         return "it needs images, and the data has none (--image-dir)"
 
-    def check(self, systems: Sequence[str], settings: Settings) -> None:
+    def check(self, systems: Sequence[System], settings: Settings) -> None:
         """Stop before any work if a system cannot be trained."""
         for system in systems:
             if obstacle := self.obstacle(system):
-                raise UserError(f"Cannot train {system}: {obstacle}.")
-        lacking = [any(meme.caption is None for meme in split.given) for split in self.splits]
-        if "captionbert" in systems and not settings.captioner and any(lacking) and not any(lacking[:2]):
+                raise UserError(f"Cannot train {system.name}: {obstacle}.")
+        lacking = [any(meme.caption is None for meme in split.given) for split in self.every]
+        reads_captions = any("caption" in system.reads for system in systems)
+        if reads_captions and not settings.captioner and any(lacking) and not any(lacking[:2]):
             raise UserError(
                 "The training memes have captions, but some held-out memes have none. "
                 "Supply those too, or name a model to write them with --captioner."
             )
-        if settings.max_fpr is not None:  # Fusion chooses its thresholds on out-of-fold scores.
-            check_max_fpr(self.tasks, (self.train if systems == ["fusion"] else self.validation).gold, settings.max_fpr)
+        if settings.max_fpr is not None:
+            choosing = self.train if all(system.cross_validates for system in systems) else self.validation
+            check_max_fpr(self.tasks, choosing.gold, settings.max_fpr)
         pretrained.check(settings.used_by(systems))
         if any(map(self.needs_images, systems)):
-            for split in self.splits:
+            for split in self.every:
                 require_images(split.dataset)
-            require_readable([meme for split in self.splits for meme in split.given])
+            require_readable([meme for split in self.every for meme in split.given])
 
     def digest(self, images: bool) -> str:
         """A hash of all the data that a run reads."""
         digest = hashlib.sha256()
-        for split in self.splits:
+        for split in self.every:
             pictures = image_digests([meme for meme in split.given if meme.image and (images or meme.text is None)])
             rows = [(meme.id, meme.text, meme.caption) for meme in split.given]
             digest.update(json.dumps([rows, pictures, [task.labels for task in split.tasks]]).encode())

@@ -15,8 +15,8 @@ from hateful_memes.data.columns import has_images
 from hateful_memes.hub.run_uploads import start_uploads
 from hateful_memes.memory.added_memes import AddedMeme, as_memory, extended, memes_to_keep
 from hateful_memes.runtime.processes import enter_on_main, on_main
-from hateful_memes.systems.builders import BUILDERS
 from hateful_memes.systems.context import BuildContext, TrainedSystem
+from hateful_memes.systems.registry import default_system, system_named
 from hateful_memes.systems.settings import Settings
 from hateful_memes.workflows.output_folder import claimed, mark_finished, stages_folder
 from hateful_memes.workflows.results import recorded
@@ -48,49 +48,50 @@ def train(
         >>> run = train(load_memes("woah", split="paper"), "txtbert", output_dir="runs/txtbert")
         >>> run["held_out"]["dev"]["scores"]["hate"]["macro_roc_auc"]
     """
-    plan, folder = RunSplits.of(memes, task), Path(output_dir)
-    system = system or ("fusion" if has_images(plan.train.dataset) else "txtbert")
+    splits, folder = RunSplits.of(memes, task), Path(output_dir)
+    chosen = system_named(system) if system else default_system(has_images(splits.train.dataset))
+    system = chosen.name
     settings = Settings.from_options([system], options)
-    plan.log_labels()
-    plan.check([system], settings)
+    splits.log_labels()
+    splits.check([chosen], settings)
     identity = {
         "command": "train",
         "system": system,
-        "tasks": [task.name for task in plan.tasks],
-        **settings.used_by([system]),
-        "data": plan.digest(images=plan.needs_images(system)),
+        "tasks": [task.name for task in splits.tasks],
+        **settings.used_by([chosen]),
+        "data": splits.digest(images=splits.needs_images(chosen)),
     }
 
     uploads = start_uploads(folder, system, push_to_hub, public, include_data)
 
     def save_best(trained: TrainedSystem, validation: np.ndarray) -> None:
         if trained.model.config.system == system:
-            on_main(lambda: save_checkpoint(recorded(trained, plan, settings, validation), folder))
+            on_main(lambda: save_checkpoint(recorded(trained, splits, settings, validation), folder))
             if uploads:
                 uploads.push_in_background()
 
-    on_main(lambda: memes_to_keep(folder, system, plan.tasks))  # Any refusal comes before the folder is touched.
+    on_main(lambda: memes_to_keep(folder, system, splits.tasks))  # Any refusal comes before the folder is touched.
     with ExitStack() as stack:
         if enter_on_main(stack, lambda: claimed(folder, identity, overwrite)):
             log.info("%s already holds this run. Pass --overwrite to train it again.", folder)
         else:
-            added = on_main(lambda: memes_to_keep(folder, system, plan.tasks))
-            trained = BUILDERS[system](
-                BuildContext(plan.train, plan.validation, settings, stages_folder(folder), save_best)
+            added = on_main(lambda: memes_to_keep(folder, system, splits.tasks))
+            trained = chosen.build(
+                BuildContext(splits.train, splits.validation, settings, stages_folder(folder), save_best)
             )
-            finish(trained, plan, settings, folder, added)
+            finish(trained, splits, settings, folder, added)
             on_main(lambda: mark_finished(folder))
         record = on_main(lambda: read_config(folder)["run"])
     return record | {"uploaded": uploads.push_final()} if uploads else record
 
 
 def finish(
-    trained: TrainedSystem, plan: RunSplits, settings: Settings, folder: Path, added: Sequence[AddedMeme] = ()
+    trained: TrainedSystem, splits: RunSplits, settings: Settings, folder: Path, added: Sequence[AddedMeme] = ()
 ) -> dict[str, np.ndarray]:
     """Score a trained system and save it with its record. Return its scores on each held-out split."""
-    validation = trained.scores(plan.validation)
-    held_out = {name: trained.scores(split) for name, split in plan.held_out.items()}
+    validation = trained.scores(splits.validation)
+    held_out = {name: trained.scores(split) for name, split in splits.held_out.items()}
     if added:  # After the scoring, which they would flatter if they came from a held-out split.
         trained.model.memory = extended(trained.model.memory, as_memory(trained.model, trained.processor, added))
-    on_main(lambda: save_checkpoint(recorded(trained, plan, settings, validation, held_out), folder))
+    on_main(lambda: save_checkpoint(recorded(trained, splits, settings, validation, held_out), folder))
     return held_out

@@ -16,7 +16,7 @@ from hateful_memes.explanations.attribution import Variant, phrases, weigh_words
 from hateful_memes.explanations.explainer import Explainer
 from hateful_memes.features import reuse as encodings
 from hateful_memes.models.meme import Meme
-from hateful_memes.systems.settings import SYSTEMS, reads_pictures
+from hateful_memes.systems.registry import BUILT_IN
 from tests.passes import count_passes
 
 SEARCHES = {"mnn-base": ["picture", "text"], "mnn-bert": ["picture", "text"], "txtrac": ["text"], "txtimgrac": ["text"]}
@@ -37,17 +37,17 @@ def assert_adds_up(found, classify, meme):
     assert found.baseline + sum(found.sources.values()) == pytest.approx(found.score, abs=1e-4)
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("system", BUILT_IN)
 def test_every_system_explains_the_score_that_it_predicts(system, checkpoint, test_memes):
     classify, meme = hateful_memes.pipeline(checkpoint(system), precision="fp32"), test_memes[0]
     found = explain(classify, meme)
     assert_adds_up(found, classify, meme)
-    assert list(found.sources) == ["text"] + ["caption"] * (system == "captionbert") + ["picture"] * reads_pictures(
-        system
+    assert list(found.sources) == ["text"] + ["caption"] * (system == "captionbert") + ["picture"] * (
+        "picture" in BUILT_IN[system].reads
     )
     assert [word.text for word in found.words] == meme["text"].split()
     assert [word.text for word in found.caption_words] == meme["caption"].split() * (system == "captionbert")
-    assert np.shape(found.regions) == ((5, 5) if reads_pictures(system) else (0,))
+    assert np.shape(found.regions) == ((5, 5) if ("picture" in BUILT_IN[system].reads) else (0,))
     assert [each.by for each in found.neighbours] == (["both"] * 5 if system == "fusion" else SEARCHES.get(system, []))
     assert ("Nearest labelled memes" in explanation_page(found)) == bool(found.neighbours)
 
@@ -139,7 +139,7 @@ def test_nothing_is_encoded_twice(system, expected, checkpoint):
     assert list(passes.values()) == [1] * len(expected)  # The pipeline is left as it was.
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("system", BUILT_IN)
 def test_reusing_encodings_changes_no_weight(system, checkpoint, test_memes, monkeypatch):
     classify = hateful_memes.pipeline(checkpoint(system), precision="fp32")
 

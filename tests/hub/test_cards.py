@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 import hateful_memes
 from hateful_memes.checkpoint.card import TEMPLATES, model_card
-from hateful_memes.systems.settings import SYSTEMS
+from hateful_memes.systems.registry import BUILT_IN
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def in_run(**changes):
     return edit
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("system", BUILT_IN)
 def test_card_has_the_runs_results_and_none_of_its_memes(system, checkpoint, demo_memes, tmp_path_factory):
     card = ModelCard.load(checkpoint(system) / "README.md")
     run = json.loads((checkpoint(system) / "config.json").read_text())["run"]

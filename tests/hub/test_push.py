@@ -10,7 +10,7 @@ import hateful_memes
 from hateful_memes import UserError
 from hateful_memes.checkpoint.folder import load_checkpoint, save_checkpoint
 from hateful_memes.hub import upload
-from hateful_memes.systems.settings import SYSTEMS
+from hateful_memes.systems.registry import BUILT_IN
 from tests.hub.stand_in import READ_TOKEN, TOKEN, Repo
 
 REPO, MEMORY = "your-name/memes", "memory.safetensors"
@@ -21,7 +21,7 @@ def saved_files(folder):
     return {name for name in names if not name.startswith(".")}
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("system", BUILT_IN)
 def test_the_whole_checkpoint_goes_up_privately_and_nothing_else(system, checkpoint, hub, command, tmp_path):
     folder = shutil.copytree(checkpoint(system), tmp_path / "run")
     for stray in ("notes.md", "token", ".env", "mine.py", "mine.json", "optimizer.safetensors", ".run/config.json"):

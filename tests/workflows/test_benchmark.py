@@ -7,7 +7,7 @@ import pytest
 import hateful_memes
 from hateful_memes import UserError
 from hateful_memes.data.demo import LABEL_COLUMNS
-from hateful_memes.systems.settings import SYSTEMS
+from hateful_memes.systems.registry import BUILT_IN
 from hateful_memes.training import loop
 from tests.tiny import LABELS, as_arguments
 
@@ -30,7 +30,7 @@ def test_all_systems_share_their_stages_and_resume(command, demo_folder, tiny, t
     assert outcome.status == 0, outcome.err
     assert len(stages_trained) == len(set(stages_trained))
     assert {"txtbert", "image-encoder", "imgbert", "txtrac"} <= set(stages_trained)
-    assert {path.name for path in (folder / "checkpoints").iterdir()} == {f"{name}-seed0" for name in SYSTEMS}
+    assert {path.name for path in (folder / "checkpoints").iterdir()} == {f"{name}-seed0" for name in BUILT_IN}
     assert "mine" in outcome.out
     assert "in place of fastText" in outcome.out
 
@@ -53,7 +53,7 @@ def test_the_papers_recipe_trains_a_model_per_task_and_says_what_is_left_out(dem
         f"{system}-seed0-{task}" for system in ("txtbert", "txtrac") for task in LABEL_COLUMNS
     }
     left_out = json.loads((tmp_path / "results.json").read_text())["left_out"]
-    assert set(left_out) == set(SYSTEMS) - {"txtbert", "txtrac"}
+    assert set(left_out) == set(BUILT_IN) - {"txtbert", "txtrac"}
     assert "needs images" in report
 
 
