@@ -23,7 +23,7 @@ from hateful_memes.models.hub_code import attach_code
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.modeling_base import require_all_weights
 from hateful_memes.models.processor import MemeProcessor
-from hateful_memes.runtime.files import locked
+from hateful_memes.runtime.files import locked, staging
 from hateful_memes.runtime.messages import first_line, quiet_transformers
 
 CONFIG_FILE = "config.json"
@@ -46,21 +46,16 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     The files are written aside first, so a kill or a full disk leaves the earlier checkpoint as it was.
     """
     _move_in(folder)
-    aside = folder / _WRITING
-    shutil.rmtree(aside, ignore_errors=True)
     try:
-        with quiet_transformers():
+        with staging(folder / _WRITING, folder / _WRITTEN) as aside, quiet_transformers():
             attach_code(checkpoint.model, aside)
             checkpoint.model.save_pretrained(aside)
             checkpoint.processor.save_pretrained(aside)
-        write_card(aside)
-        (aside / TRAINED_ON_FILE).write_text(json.dumps(sorted(checkpoint.trained_on)))
-        (aside / ".contents").write_text("\n".join(file.name for file in aside.iterdir()))
-        aside.rename(folder / _WRITTEN)
+            write_card(aside)
+            (aside / TRAINED_ON_FILE).write_text(json.dumps(sorted(checkpoint.trained_on)))
+            (aside / ".contents").write_text("\n".join(file.name for file in aside.iterdir()))
     except SafetensorError as error:
         raise OSError(f"Cannot write the checkpoint to {folder}: {error}") from error
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
     _move_in(folder)
 
 

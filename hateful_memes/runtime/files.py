@@ -1,6 +1,7 @@
-"""Where the cache is, and how a file is written so that half of it is never seen."""
+"""Where the cache is, and how a file or a folder is written so that half of it is never seen."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,21 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def staging(aside: Path, folder: Path) -> Iterator[Path]:
+    """Yield `aside` as an empty folder, and rename it to `folder` once the block has finished.
+
+    The caller holds a lock, and `folder` is not there. What a killed run left behind is removed.
+    """
+    shutil.rmtree(aside, ignore_errors=True)
+    aside.mkdir(parents=True)
+    try:
+        yield aside
+        aside.rename(folder)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:
