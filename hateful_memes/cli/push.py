@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--public", action="store_true", help="make the repository public")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--include-data", action="store_true", help="confirm that the memory's training texts may be published")
-    add("--without-memory", action="store_true", help="upload Fusion's weights alone")
+    add("--without-memory", action="store_true", help="upload the weights alone, if they work without it")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -5,11 +5,10 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from huggingface_hub import snapshot_download
 
@@ -19,6 +18,7 @@ from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, checkpoint_files, upload_checkpoint
 from hateful_memes.models.hub_repository import Repository
 from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.models.modeling_base import works_without_memory
 from hateful_memes.runtime.files import write_text
 
 log = logging.getLogger(__name__)
@@ -75,12 +75,12 @@ def push(
     if include_data and without_memory:
         raise UserError("Expected --include-data or --without-memory, but found both. Choose one.")
     config = read_config(model, token=token)
-    if without_memory and _needs_memory(config):
+    folder = Path(model if Path(model).is_dir() else snapshot_download(os.fspath(model), token=token))
+    if without_memory and (folder / MEMORY_FILE).exists() and not works_without_memory(config):
         raise UserError(
-            f"Only Fusion works without its memory, and {model} is {config['system']}. "
+            f"{model} is {config['system']}, which cannot work without its memory. "
             "Push it to a private repository, or pass --include-data."
         )
-    folder = Path(model if Path(model).is_dir() else snapshot_download(os.fspath(model), token=token))
     repository = Repository(repo, public=public, include_data=include_data, token=token)
     push_folder(folder, repository, without_memory)
     return repository.name
@@ -136,7 +136,3 @@ def _copied_whole(folder: Path, copy: Path) -> bool:
 def _version(file: Path) -> tuple[int, int]:
     status = file.stat()
     return status.st_ino, status.st_mtime_ns
-
-
-def _needs_memory(config: Mapping[str, Any]) -> bool:
-    return not MEMORY_IS_OPTIONAL.get(config["system"], True) or any(map(_needs_memory, config.get("members") or []))

@@ -118,7 +118,7 @@ class Repository:
         return any(PurePosixPath(name).name == MEMORY_FILE for commit in commits for name in self._files(commit))
 
     def _refusal(self, verb: str) -> UserError:
-        weights_alone = " `hateful-memes push --without-memory` uploads Fusion's weights alone."
+        weights_alone = " `hateful-memes push --without-memory` uploads the weights alone, if they work without it."
         return UserError(
             f"{_DATA[self.repo_type]}, and {self.name} {verb} public. Use a private repository or, if you may publish "
             f"them, {_CONSENT}.{weights_alone if self.repo_type == 'model' else ''}"

@@ -1,6 +1,7 @@
 """What all of our models share: one `forward`, and saving and loading with their memory and code."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -104,6 +105,15 @@ def embed_images(model: nn.Module, pixel_values: Tensor) -> Tensor:
 
 def memories(model: nn.Module) -> dict[str, Memory]:
     return {name: module for name, module in model.named_modules() if isinstance(module, Memory)}
+
+
+def works_without_memory(config: Mapping[str, Any]) -> bool:
+    """Whether the model of this config has a memory, and its class says that it can do without."""
+    from .registry import MODEL_CLASSES
+
+    if members := config.get("members"):
+        return all(map(works_without_memory, members))
+    return not MODEL_CLASSES.get(config["model_type"], MemeModel).needs_memory
 
 
 def save_memories(model: nn.Module, path: Path) -> None:

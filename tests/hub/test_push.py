@@ -70,7 +70,7 @@ def test_a_memory_goes_public_only_with_consent(checkpoint, hub, command):
 
     hub.models[REPO] = Repo(private=False)
     assert "is public" in command("push", checkpoint("txtrac"), REPO).err
-    assert "Only Fusion" in command("push", checkpoint("txtrac"), REPO, "--without-memory").err
+    assert "cannot work without" in command("push", checkpoint("txtrac"), REPO, "--without-memory").err
     assert not hub.blobs
 
     assert command("push", checkpoint("txtrac"), REPO, "--include-data").status == 0
