@@ -54,10 +54,12 @@ class MemeModel(SafePush, PreTrainedModel):
         pixel_values: Tensor | None = None,
         image_embeds: Tensor | None = None,
         labels: Tensor | None = None,
-        sentence_ids: Tensor | None = None,
         **more: Tensor,
     ) -> MemeOutput:
-        """Score what the processor returns. `image_embeds`, from `embed_images`, may stand in for `pixel_values`."""
+        """Score what the processor returns. `image_embeds`, from `embed_images`, may stand in for `pixel_values`.
+
+        `more` reaches `classify` among the tokens. `Trainer` passes on only the inputs that a `forward` names.
+        """
         if image_embeds is None and image_encoders(self):
             if pixel_values is None:
                 raise UserError(f"A {self.config.system} model needs pictures. Pass images= to its processor.")
@@ -67,8 +69,6 @@ class MemeModel(SafePush, PreTrainedModel):
         tokens = {"input_ids": input_ids, "attention_mask": attention_mask, **more}
         if token_type_ids is not None:
             tokens["token_type_ids"] = token_type_ids
-        if sentence_ids is not None:  # Fusion's. It is a named argument because `Trainer` drops any other column.
-            tokens["sentence_ids"] = sentence_ids
         output = self.classify(tokens, image_embeds)
         loss = None if labels is None else label_loss(output["logits"], labels)
         return MemeOutput(loss=loss, **output)
