@@ -1,7 +1,7 @@
 """What every checkpoint's config records, whether its model is a stock classifier or one of ours."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from transformers import PreTrainedConfig
 
@@ -46,12 +46,19 @@ def part_config(config: PreTrainedConfig) -> dict[str, Any]:
 class MemeConfig(PreTrainedConfig):
     """`thresholds` has one value per label. `run` is the record of the training run, from which the card is made."""
 
+    keys_to_ignore_at_inference: ClassVar = ["neighbours", "similarities"]  # `Trainer` then predicts the logits alone.
+
     format_version: int = FORMAT_VERSION
     system: str | None = None
     tasks: list[dict] | None = None
     thresholds: list[float] | None = None
     run: dict | None = None
+    pad_token_id: int | None = None  # `Trainer` compares it with the tokenizer's.
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format(self.format_version)
         super().__post_init__(**kwargs)
+
+    def get_text_config(self, *args: Any, **kwargs: Any) -> PreTrainedConfig:
+        """Transformers would take a `text_encoder` for a config, but the parts here are plain dicts."""
+        return self

@@ -1,7 +1,7 @@
 """The text and image encoders that the models are built from."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, Self
 
@@ -51,10 +51,16 @@ def _keep_first_token(module: nn.Module, inputs: Any, outputs: tuple) -> tuple:
     return (outputs[0][:, :1], *outputs[1:])
 
 
-def exact_convolutions() -> AbstractContextManager:
+@contextmanager
+def exact_convolutions() -> Iterator[None]:
     """cuDNN would round fp32 convolutions to TF32, and a GPU's scores would then differ from a CPU's."""
-    untouched: dict[str, Any] = dict.fromkeys(("enabled", "benchmark", "benchmark_limit", "deterministic"))
-    return torch.backends.cudnn.flags(**untouched, allow_tf32=False)
+    # `cudnn.flags` reads the older `allow_tf32`, which raises once anything has set `fp32_precision`, as `Trainer` may.
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 class Frozen(nn.Module):
