@@ -1,18 +1,22 @@
 import json
+import os
 import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForSequenceClassification
+from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
 
 import hateful_memes
 from hateful_memes import UserError
-from hateful_memes.checkpoint.folder import load_checkpoint
+from hateful_memes.checkpoint.folder import load_checkpoint, save_checkpoint
 from hateful_memes.models.captions import Captioner
+from hateful_memes.models.modeling_base import MemeModel
+from hateful_memes.models.tensor_files import read_tensors, write_tensors
 from hateful_memes.systems.pretrained import text_encoder
 
 
@@ -106,9 +110,65 @@ def test_no_model_asks_for_kernels_from_the_hub(folder, tiny):
     assert not any(getattr(module, "use_kernels", False) for model in models for module in model.modules())
 
 
-def test_convolutions_are_not_rounded_to_tf32(checkpoint):
-    for system in ("imgbert", "fusion"):
-        encoder, seen = load_checkpoint(checkpoint(system)).model.image_encoder, []
-        encoder.encoder.register_forward_pre_hook(lambda *_, seen=seen: seen.append(torch.backends.cudnn.allow_tf32))
-        encoder(torch.zeros(1, 3, 32, 32))
-        assert (seen, torch.backends.cudnn.allow_tf32) == ([False], True)
+@pytest.mark.parametrize("system", ["imgbert", "fusion"])
+@pytest.mark.parametrize("chosen", ["none", "ieee", "tf32"])  # `TrainingArguments(tf32=...)` sets the last two.
+def test_convolutions_are_not_rounded_to_tf32(system, chosen, checkpoint, monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", chosen)
+    convolutions, seen = torch.backends.cudnn.conv, []
+    before, encoder = convolutions.fp32_precision, load_checkpoint(checkpoint(system)).model.image_encoder
+    encoder.encoder.register_forward_pre_hook(lambda *_: seen.append(convolutions.fp32_precision))
+    encoder(torch.zeros(1, 3, 32, 32))
+    assert (seen, convolutions.fp32_precision) == (["ieee"], before)
+
+
+@pytest.mark.parametrize("umask", [0o027, 0o077])
+def test_every_file_has_the_mode_of_the_umask(umask, folder, tmp_path):
+    loaded, before = load_checkpoint(folder), os.umask(umask)
+    try:
+        save_checkpoint(loaded, tmp_path / "saved" / "whole")
+        if isinstance(loaded.model, MemeModel):
+            loaded.model.save_pretrained(tmp_path / "saved" / "model")
+    finally:
+        os.umask(before)
+    files = [file for file in (tmp_path / "saved").rglob("*") if file.is_file()]
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o666 & ~umask}
+
+
+@pytest.mark.parametrize("tensors", [{"new": torch.ones(1)}, {}])
+def test_what_a_killed_write_left_goes_with_the_next(tensors, tmp_path, monkeypatch):
+    file = tmp_path / "memory.safetensors"
+    write_tensors(file, {"old": torch.ones(1)})
+    with monkeypatch.context() as killed:  # Neither the last step nor the clearing up takes place.
+        killed.setattr(Path, "replace", lambda *_: None)
+        killed.setattr(shutil, "rmtree", lambda *_, **__: None)
+        write_tensors(file, {"lost": torch.ones(1)})
+    assert list(read_tensors(file)) == ["old"]
+    write_tensors(file, tensors)
+    assert list(tmp_path.iterdir()) == [file] * len(tensors)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_loaded_memory_leaves_its_file_free_to_be_replaced(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("fusion"), tmp_path / "model")
+    model = load_checkpoint(folder).model
+    assert len(model.memory)
+    assert str(folder / "memory.safetensors") not in Path("/proc/self/maps").read_text()
+
+
+@pytest.mark.parametrize("system", ["imgbert", "txtimgrac", "fusion"])
+def test_the_stock_trainer_takes_the_processor_and_a_metric(system, checkpoint, test_memes, tmp_path):
+    loaded = load_checkpoint(checkpoint(system))
+    images, text = ([meme[key] for meme in test_memes] for key in ("image", "text"))
+    batch = {**loaded.processor(images, text, return_tensors="pt"), "labels": torch.eye(11, 7)}
+    rows = [{name: values[index] for name, values in batch.items()} for index in range(11)]
+    trainer = Trainer(
+        loaded.model,
+        TrainingArguments(tmp_path, max_steps=1, use_cpu=True, save_strategy="no", remove_unused_columns=False),
+        train_dataset=rows,
+        processing_class=loaded.processor,
+        compute_metrics=lambda found: {"scores": found.predictions.size},
+    )
+    trainer.train()
+    assert trainer.evaluate(rows)["eval_scores"] == 11 * 7
+    trainer.save_model(tmp_path / "saved")
+    assert len(hateful_memes.pipeline(tmp_path / "saved", precision="fp32")(test_memes[0])) == 7

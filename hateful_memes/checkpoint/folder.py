@@ -23,6 +23,7 @@ from hateful_memes.models.hub_code import attach_code
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.modeling_base import require_all_weights
 from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.models.tensor_files import apply_umask
 from hateful_memes.runtime.files import locked, staging
 from hateful_memes.runtime.messages import first_line, quiet_transformers
 
@@ -50,6 +51,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
         with staging(folder / _WRITING, folder / _WRITTEN) as aside, quiet_transformers():
             attach_code(checkpoint.model, aside)
             checkpoint.model.save_pretrained(aside)
+            apply_umask(aside.glob("*.safetensors"))
             checkpoint.processor.save_pretrained(aside)
             write_card(aside)
             (aside / TRAINED_ON_FILE).write_text(json.dumps(sorted(checkpoint.trained_on)))

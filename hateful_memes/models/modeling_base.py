@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import PreTrainedModel
@@ -19,6 +18,7 @@ from .errors import UserError
 from .hub_code import attach_code
 from .hub_publishing import SafePush, pushing_safely
 from .memory import MEMORY_FILE, Memory, under
+from .tensor_files import apply_umask, read_tensors, write_tensors
 
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download", "proxies", "subfolder")
 
@@ -75,9 +75,13 @@ class MemeModel(SafePush, PreTrainedModel):
 
     @pushing_safely
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
-        attach_code(self, Path(save_directory))
-        save_memories(self, Path(save_directory, MEMORY_FILE))
+        folder = Path(save_directory)
+        if is_writer := self.should_save_on_this_rank(kwargs.get("is_main_process", True)):
+            attach_code(self, folder)
+            save_memories(self, folder / MEMORY_FILE)
         super().save_pretrained(save_directory, **kwargs)
+        if is_writer:
+            apply_umask(folder.glob("model*.safetensors"))
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike, *args: Any, **kwargs: Any) -> Any:
@@ -119,12 +123,9 @@ def works_without_memory(config: Mapping[str, Any]) -> bool:
 def save_memories(model: nn.Module, path: Path) -> None:
     """Write all of the model's memories to one file, or remove that file if they are empty."""
     filled = {name: memory for name, memory in memories(model).items() if len(memory)}
-    if not filled:
-        path.unlink(missing_ok=True)
-        return
-    save_file(
-        {f"{name}/{key}": tensor for name, memory in filled.items() for key, tensor in memory.to_tensors().items()},
+    write_tensors(
         path,
+        {f"{name}/{key}": tensor for name, memory in filled.items() for key, tensor in memory.to_tensors().items()},
     )
 
 
@@ -139,7 +140,7 @@ def find_memory_file(
 
 
 def load_memories(model: nn.Module, path: str | Path | None) -> None:
-    tensors = load_file(path) if path else {}
+    tensors = read_tensors(path) if path else {}
     for name, memory in memories(model).items():
         if stored := under(f"{name}/", tensors):
             memory.load_tensors(stored)
