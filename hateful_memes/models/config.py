@@ -19,6 +19,7 @@ def config_fields(system: str, tasks: Sequence[Task]) -> dict[str, Any]:
         "system": system,
         "tasks": tasks_to_json(tasks),
         "thresholds": [0.5] * len(names),
+        "rescaling": None,
         "id2label": dict(enumerate(names)),
         "label2id": {name: index for index, name in enumerate(names)},
         "problem_type": "multi_label_classification",
@@ -44,7 +45,10 @@ def part_config(config: PreTrainedConfig) -> dict[str, Any]:
 
 
 class MemeConfig(PreTrainedConfig):
-    """`thresholds` has one value per label. `run` is the record of the training run, from which the card is made."""
+    """`thresholds` has one value per label. `run` is the record of the training run, from which the card is made.
+
+    `rescaling` is a slope and a bias for each label's logit, `[2, labels]`, as `calibrate` fitted them.
+    """
 
     keys_to_ignore_at_inference: ClassVar = ["neighbours", "similarities"]  # `Trainer` then predicts the logits alone.
 
@@ -52,6 +56,7 @@ class MemeConfig(PreTrainedConfig):
     system: str | None = None
     tasks: list[dict] | None = None
     thresholds: list[float] | None = None
+    rescaling: list[list[float]] | None = None
     run: dict | None = None
     pad_token_id: int | None = None  # `Trainer` compares it with the tokenizer's.
 

@@ -70,6 +70,9 @@ class MemeModel(SafePush, PreTrainedModel):
         if token_type_ids is not None:
             tokens["token_type_ids"] = token_type_ids
         output = self.classify(tokens, image_embeds)
+        if self.config.rescaling:
+            slope, bias = output["logits"].new_tensor(self.config.rescaling, dtype=torch.float32)
+            output["logits"] = output["logits"] * slope + bias
         loss = None if labels is None else label_loss(output["logits"], labels)
         return MemeOutput(loss=loss, **output)
 
