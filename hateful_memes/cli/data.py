@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from hateful_memes.cli.data_options import DATA_HELP, add_data_options, data_options
+from hateful_memes.data.options import ReadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> int:
     from hateful_memes.data.check import check_data, format_report
 
-    report = check_data(args.data, **data_options(args))
+    report = check_data(args.data, ReadOptions(**data_options(args)))
     print(json.dumps(asdict(report), indent=2) if args.json else format_report(report))
     return 1 if report.has_faults else 0
 

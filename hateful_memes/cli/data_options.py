@@ -1,21 +1,12 @@
 """The options of every command that takes DATA."""
 
 import argparse
+from dataclasses import asdict
 from typing import Any
 
-DATA_HELP = "a folder, a zip, one table file, a Hub dataset id, or `woah` for the public annotations"
+from hateful_memes.data.options import SCHEMES, ReadOptions
 
-_KEYWORDS = (
-    "split",
-    "split_seed",
-    "image_dir",
-    "captions",
-    "text_column",
-    "image_column",
-    "label_columns",
-    "empty_label",
-    "skip_missing",
-)
+DATA_HELP = "a folder, a zip, one table file, a Hub dataset id, or `woah` for the public annotations"
 
 
 def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = False) -> None:
@@ -25,7 +16,7 @@ def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = Fal
     add = parser.add_argument_group("data options", inherited if for_checkpoint else None).add_argument
     add(
         "--split",
-        choices=("official", "paper", "grouped"),
+        choices=SCHEMES,
         help="official: the files' own splits; paper: 80/10/10 at random; "
         f"grouped: the same, keeping memes that share a text or an image together (default: {split})",
     )
@@ -41,4 +32,4 @@ def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = Fal
 
 def data_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as keywords of `load_memes`."""
-    return {name: value for name in _KEYWORDS if (value := getattr(args, name, None)) is not None}
+    return {name: value for name in asdict(ReadOptions()) if (value := getattr(args, name, None)) is not None}

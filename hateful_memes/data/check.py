@@ -3,15 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 from hateful_memes.data.fingerprints import image_keys, text_key
 from hateful_memes.data.ids import canonical_id
 from hateful_memes.data.image_files import expects_images, image_name, is_present
 from hateful_memes.data.labelled import LabelledTable, describe_source, read_splits
-from hateful_memes.data.records import PathName
+from hateful_memes.data.options import PathName, ReadOptions
 from hateful_memes.data.sources import locate
-from hateful_memes.data.splits import check_split, split_tables, with_readable_images
+from hateful_memes.data.splits import split_tables, with_readable_images
 
 _SHOWN = 5
 
@@ -52,21 +51,18 @@ class Report:
         return bool(self.conflicts) or any(s.missing_images or s.unreadable_images for s in self.splits.values())
 
 
-def check_data(
-    data: PathName, *, split: str = "official", split_seed: int = 0, skip_missing: bool = False, **options: Any
-) -> Report:
-    """Report on the files' own splits, or on those of another scheme. It takes the options of `load_memes`."""
-    check_split(split, split_seed)
+def check_data(data: PathName, options: ReadOptions) -> Report:
+    """Report on the files' own splits, or on those of another scheme."""
     source = locate(data)
-    files = read_splits(source, pooled=split != "official", **options)
+    files = read_splits(source, options)
     repeats = [(table.records[row].meme.id, why) for table in files.values() for row, why in table.repeats().items()]
     tables = {name: table.without_repeats(strict=False) for name, table in files.items()}
     origin = describe_source(source, tables)
-    if split != "official":
-        tables = split_tables(tables, split, split_seed)
+    if options.split != "official":
+        tables = split_tables(tables, options.split, options.split_seed)
     memes = [meme for table in tables.values() for meme in table.memes]
-    has_images = expects_images(memes, options.get("image_dir"))
-    if skip_missing and has_images:
+    has_images = expects_images(memes, options.image_dir)
+    if options.skip_missing and has_images:
         tables = with_readable_images(tables)
     hashes = {name: image_keys([meme.image for meme in table.memes]) for name, table in tables.items()}
     return Report(

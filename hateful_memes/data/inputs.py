@@ -3,24 +3,18 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from hateful_memes.data.archives import is_archive
 from hateful_memes.data.image_files import IMAGE_SUFFIXES, images_in, is_url
-from hateful_memes.data.records import MemeReader, PathName
+from hateful_memes.data.options import ReadOptions
+from hateful_memes.data.records import MemeReader
 from hateful_memes.data.tables import is_table
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import Meme
 
 
-def read_inputs(
-    inputs: Sequence[str],
-    *,
-    text: str | None = None,
-    image_dir: PathName | None = None,
-    captions: PathName | None = None,
-    text_column: str | None = None,
-    image_column: str | None = None,
-) -> Iterator[Meme]:
+def read_inputs(inputs: Sequence[str], *, text: str | None = None, **options: Any) -> Iterator[Meme]:
     """Stream the memes of images, folders of images and table files, in order.
 
     Labels are ignored, repeated ids are kept, and a bad row is a `Meme` with an `error`. `text` is the text of every
@@ -30,7 +24,7 @@ def read_inputs(
         if text is None:
             raise UserError("Expected an image, a folder of images, a table file or --text, but none was given.")
         return iter([Meme(text=text, id=1)])
-    reader = MemeReader(image_dir=image_dir, captions=captions, text_column=text_column, image_column=image_column)
+    reader = MemeReader(ReadOptions(**options))
     return chain.from_iterable([_started(_read(str(name), text, reader), name) for name in inputs])
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hateful_memes.data import woah
 from hateful_memes.data.ids import canonical_id
 from hateful_memes.data.image_files import store
 from hateful_memes.data.label_values import Labels, find_tasks, gold_matrix, read_labels
+from hateful_memes.data.options import ReadOptions
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import MemeReader, PathName, Record
 from hateful_memes.data.sources import Source
@@ -92,26 +94,11 @@ class LabelledTable:
 
 
 def read_splits(
-    source: Source,
-    tasks: Sequence[str] | None = None,
-    *,
-    pooled: bool = False,
-    needs_content: bool = True,
-    image_dir: PathName | None = None,
-    captions: PathName | None = None,
-    text_column: str | None = None,
-    image_column: str | None = None,
-    label_columns: Sequence[str] = (),
-    empty_label: str | None = None,
+    source: Source, options: ReadOptions, tasks: Sequence[str] | None = None, *, needs_content: bool = True
 ) -> dict[str, LabelledTable]:
-    """Every row of a source's splits, repeats included. `pooled` says that all but the test files are for training."""
-    reader = MemeReader(
-        image_dir=image_dir,
-        captions=captions,
-        text_column=text_column,
-        image_column=image_column,
-        label_columns=label_columns,
-    )
+    """Every row of a source's splits, repeats included."""
+    reader, captions, empty_label = MemeReader(options), options.captions, options.empty_label
+    pooled = options.split != "official"  # All but the test files are then for training.
     splits: dict[str, list[Record]] = {}
     for name, paths in source.tables.items():
         records = splits[name] = []
@@ -129,7 +116,7 @@ def read_splits(
         [row for name in training for row in rows[name]],
         {column for name in rows for row in rows[name] for column in row.values},
         tasks,
-        label_columns,
+        options.label_columns,
         empty_label,
         declared=tasks_from_json(_export_metadata(source).get("tasks", [])),
     )
@@ -193,9 +180,6 @@ def table_source(path: PathName) -> Source:
     return Source(file.name, file.parent, {"train": [file]})
 
 
-def read_labelled(
-    path: PathName, *, label_columns: Sequence[str] = (), empty_label: str | None = None
-) -> LabelledTable:
+def read_labelled(path: PathName, **options: Any) -> LabelledTable:
     """One whole table, unsplit, with repeated rows counted once. Ids and labels are enough: it needs no texts."""
-    splits = read_splits(table_source(path), needs_content=False, label_columns=label_columns, empty_label=empty_label)
-    return drop_repeats(splits["train"])
+    return drop_repeats(read_splits(table_source(path), ReadOptions(**options), needs_content=False)["train"])

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from hateful_memes.data.options import ReadOptions
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -25,6 +27,10 @@ class Origin:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label_columns", tuple(self.label_columns))  # JSON gives a list.
+
+    def read_with(self, options: ReadOptions) -> "Origin":
+        """With those of the options that a checkpoint records. Paths are not among them."""
+        return Origin.from_json(asdict(self) | asdict(options))
 
     def to_json(self) -> dict[str, Any]:
         return json.loads(json.dumps(asdict(self)))

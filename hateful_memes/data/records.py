@@ -1,7 +1,6 @@
 """From a table's rows to memes. Labels are left as they were written."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
@@ -9,12 +8,11 @@ from typing import Any
 
 from hateful_memes.data.ids import IdIndex
 from hateful_memes.data.image_files import ImageFinder
+from hateful_memes.data.options import PathName, ReadOptions
 from hateful_memes.data.sources import Source
 from hateful_memes.data.tables import IMAGE_COLUMNS, KNOWN_COLUMNS, Row, column_name, read_rows
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import Meme, plain_text, whole_characters
-
-PathName = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -76,22 +74,14 @@ class Captions:
 class MemeReader:
     """Reads the memes of table files under one set of column options."""
 
-    def __init__(
-        self,
-        *,
-        image_dir: PathName | None = None,
-        captions: PathName | None = None,
-        text_column: str | None = None,
-        image_column: str | None = None,
-        label_columns: Sequence[str] = (),
-    ) -> None:
-        self.captions = Captions(captions) if captions else None
-        self._image_dir = image_dir
-        self._text_column = column_name(text_column or "text")
-        self._image_columns = (column_name(image_column),) if image_column else IMAGE_COLUMNS
-        options = {"--text-column": text_column, "--image-column": image_column}
-        self._named = {option: column_name(name) for option, name in options.items() if name}
-        self._needed = (*KNOWN_COLUMNS, *self._named.values(), *map(column_name, label_columns))
+    def __init__(self, options: ReadOptions) -> None:
+        self.captions = Captions(options.captions) if options.captions else None
+        self._image_dir = options.image_dir
+        self._text_column = column_name(options.text_column or "text")
+        self._image_columns = (column_name(options.image_column),) if options.image_column else IMAGE_COLUMNS
+        named = {"--text-column": options.text_column, "--image-column": options.image_column}
+        self._named = {option: column_name(name) for option, name in named.items() if name}
+        self._needed = (*KNOWN_COLUMNS, *self._named.values(), *options.label_columns)
         self._finders: dict[Path | None, ImageFinder] = {}
 
     def read(self, path: Path, source: Source | None = None, *, needs_content: bool = True) -> Iterator[Record]:

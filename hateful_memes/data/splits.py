@@ -19,15 +19,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SCHEMES = ("official", "paper", "grouped")
-
-
-def check_split(scheme: str, seed: int) -> None:
-    if scheme not in SCHEMES:
-        raise UserError(f"Expected the split to be one of {', '.join(SCHEMES)}, but found {scheme!r}.")
-    if not 0 <= seed < 2**32:
-        raise UserError(f"Expected a split seed from 0 to {2**32 - 1}, but found {seed}.")
-
 
 def groups_of(memes: Sequence[Meme]) -> np.ndarray:
     """A group number per meme. Memes that share a text or an image, even by way of others, have the same."""

@@ -15,6 +15,7 @@ from typing import Any, TextIO
 
 import charset_normalizer
 
+from hateful_memes.data.options import column_name
 from hateful_memes.models.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -35,11 +36,6 @@ class Row:
     values: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     delimited: bool = False  # CSV and TSV write a missing value, an empty string and an empty list alike.
-
-
-def column_name(name: object) -> str:
-    """Column names count in any case and with any padding."""
-    return str(name).strip().lower()
 
 
 def is_table(path: Path) -> bool:

@@ -1,0 +1,41 @@
+"""How the user wants data to be read."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hateful_memes.models.errors import UserError
+
+PathName = str | os.PathLike[str]
+SCHEMES = ("official", "paper", "grouped")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keywords of `load_memes`, and the data options of every command."""
+
+    split: str = "official"
+    split_seed: int = 0
+    image_dir: PathName | None = None
+    captions: PathName | None = None
+    text_column: str | None = None
+    image_column: str | None = None
+    label_columns: Sequence[str] = ()
+    empty_label: str | None = None
+    skip_missing: bool = False
+
+    def __post_init__(self) -> None:
+        if self.split not in SCHEMES:
+            raise UserError(f"Expected the split to be one of {', '.join(SCHEMES)}, but found {self.split!r}.")
+        if not 0 <= self.split_seed < 2**32:
+            raise UserError(f"Expected a split seed from 0 to {2**32 - 1}, but found {self.split_seed}.")
+        object.__setattr__(self, "label_columns", column_names(self.label_columns))
+
+
+def column_name(name: object) -> str:
+    """Column names count in any case and with any padding."""
+    return str(name).strip().lower()
+
+
+def column_names(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return tuple(map(column_name, [names] if isinstance(names, str) else names or ()))
