@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from hateful_memes.evaluation.scores import Result
+from hateful_memes.runtime.rendering import text_table
 
 MEASURES = {
     "macro_roc_auc": "macro ROC AUC",
@@ -52,11 +53,5 @@ def _table(names: Sequence[str], columns: Mapping[str, str], rows: Mapping) -> s
     keys = [key for key in columns if any(key in figures for figures in rows.values())]
     lines = [[*names, *(columns[key] for key in keys)]]
     for row_names, figures in rows.items():
-        cells = (format_figure(figures[key]) if key in figures else "" for key in keys)
-        lines.append([*(name if name.isprintable() else repr(name) for name in row_names), *cells])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligns = "<" * len(names) + ">" * len(keys)
-    return "\n".join(
-        "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(line, aligns, widths, strict=True)).rstrip()
-        for line in lines
-    )
+        lines.append([*row_names, *(format_figure(figures[key]) if key in figures else "" for key in keys)])
+    return text_table(lines, len(names))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hateful_memes.evaluation.report.plots import Plot
-from hateful_memes.runtime.rendering import escape_markdown
+from hateful_memes.runtime.rendering import escape_markdown, markdown_table
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,8 @@ def _block(block: Block) -> str:
 
 
 def _table(table: Table) -> str:
-    """Padded, because the Markdown is also read in a terminal."""
     lines = [list(map(escape_markdown, table.header)), *(list(map(_cell, row)) for row in table.rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * (width - 1) + "-:"[cell.number] for width, cell in zip(widths, table.rows[0], strict=True)])
-    padded = (" | ".join(map(str.ljust, line, widths)) for line in lines)
-    return f"**{escape_markdown(table.caption)}**\n\n" + "\n".join(f"| {line} |" for line in padded)
+    return f"**{escape_markdown(table.caption)}**\n\n{markdown_table(lines, padded=True)}"
 
 
 def _cell(cell: Cell) -> str:
