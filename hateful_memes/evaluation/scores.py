@@ -34,17 +34,17 @@ def score_tasks(
     1.0
     """
     return {
-        sheet.task.name: score_task(sheet, thresholds) for sheet in scores_by_task(tasks, scores, gold, empty_scores)
+        scored.task.name: score_task(scored, thresholds) for scored in scores_by_task(tasks, scores, gold, empty_scores)
     }
 
 
-def score_task(sheet: TaskScores, thresholds: Sequence[float] | None = None) -> dict[str, Any]:
-    scores, gold, once = sheet.reported_scores, sheet.reported_gold, measures.each_once(len(sheet.gold))
+def score_task(scored: TaskScores, thresholds: Sequence[float] | None = None) -> dict[str, Any]:
+    scores, gold, once = scored.reported_scores, scored.reported_gold, measures.each_once(len(scored.gold))
     passed = scores > SHARED_TASK_THRESHOLD
-    macro, micro = sheet.roc_aucs(once)[:, 0]
+    macro, micro = scored.roc_aucs(once)[:, 0]
     figures = {"macro_roc_auc": defined(macro), "roc_auc": defined(micro), "f1_micro": measures.f1(passed, gold)}
     if thresholds is not None:
-        figures["f1_micro_tuned"] = measures.f1(sheet.passed(thresholds[sheet.columns]), gold)
+        figures["f1_micro_tuned"] = measures.f1(scored.passed(thresholds[scored.columns]), gold)
     aucs = measures.label_roc_aucs(scores, gold, once)[:, 0]
     labels = {
         label: {
@@ -52,7 +52,7 @@ def score_task(sheet: TaskScores, thresholds: Sequence[float] | None = None) -> 
             "f1": measures.f1(passed[:, i], gold[:, i]),
             "positives": int(gold[:, i].sum()),
         }
-        for i, label in enumerate(sheet.task.reported_labels)
+        for i, label in enumerate(scored.task.reported_labels)
     }
     return {**figures, "memes": len(gold), "labels": labels}
 
@@ -69,13 +69,13 @@ def score_groups(
     The rates and their denominators, `positives` and `negatives`, count one decision per meme and real label.
     """
     result = {}
-    for sheet in scores_by_task(tasks, scores, gold):
+    for scored in scores_by_task(tasks, scores, gold):
         members: dict[str, list[int]] = {}
-        for position, row in enumerate(sheet.rows):
+        for position, row in enumerate(scored.rows):
             members.setdefault(str(groups[row]), []).append(position)
-        passed = sheet.scores > (SHARED_TASK_THRESHOLD if thresholds is None else np.array(thresholds[sheet.columns]))
-        result[sheet.task.name] = {
-            group: _score_group(sheet.scores[rows], sheet.gold[rows], passed[rows])
+        passed = scored.scores > (SHARED_TASK_THRESHOLD if thresholds is None else np.array(thresholds[scored.columns]))
+        result[scored.task.name] = {
+            group: _score_group(scored.scores[rows], scored.gold[rows], passed[rows])
             for group, rows in sorted(members.items())
         }
     return result
@@ -109,21 +109,21 @@ def no_better_than_constant(
     """The names of the tasks that `fails_to_beat` constant scores."""
     constants = constant_scores(train_gold, len(gold))
     return [
-        sheet.task.name
-        for sheet in scores_by_task(tasks, scores, gold)
-        if fails_to_beat(sheet, replace(sheet, scores=constants[sheet.rows, sheet.columns]))
+        scored.task.name
+        for scored in scores_by_task(tasks, scores, gold)
+        if fails_to_beat(scored, replace(scored, scores=constants[scored.rows, scored.columns]))
     ]
 
 
-def fails_to_beat(sheet: TaskScores, constant: TaskScores) -> bool:
+def fails_to_beat(scored: TaskScores, constant: TaskScores) -> bool:
     """Whether the 95% interval of the gain over `constant` reaches down to zero, in macro or in micro ROC AUC.
 
     Macro catches scores that only follow how common each label is. Micro catches a faint signal that is worth less
     than knowing that, as with the paper's ImgBERT on `pc` (macro 0.57, micro 0.818 against 0.82). With one label,
     micro only adds which side of 0.5 the scores lie on, so it is left out.
     """
-    macro, micro = map(measures.interval, sheet.resampled_roc_aucs - constant.resampled_roc_aucs)
-    gains = (macro, micro) if len(sheet.task.labels) > 1 else (macro,)
+    macro, micro = map(measures.interval, scored.resampled_roc_aucs - constant.resampled_roc_aucs)
+    gains = (macro, micro) if len(scored.task.labels) > 1 else (macro,)
     return any(gain is not None and gain[0] <= 0 for gain in gains)
 
 

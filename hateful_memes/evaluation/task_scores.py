@@ -49,7 +49,7 @@ class TaskScores:
 
     @cached_property
     def resampled_roc_aucs(self) -> np.ndarray:
-        """`roc_aucs` on the bootstrap resamples, which are the same for all sheets of as many memes."""
+        """`roc_aucs` on the bootstrap resamples, which are the same for all scores of as many memes."""
         return np.concatenate([self.roc_aucs(counts) for counts in measures.resamples(self.gold)], axis=1)
 
 

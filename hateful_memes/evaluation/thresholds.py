@@ -34,14 +34,14 @@ def choose_thresholds(
     With `max_fpr`, each label instead gets the lowest threshold whose false-positive rate is at most that, with 95%
     confidence.
     """
-    sheets = scores_by_task(tasks, scores, gold)
+    by_task = scores_by_task(tasks, scores, gold)
     if max_fpr is None:
-        return Thresholds([value for sheet in sheets for value in _for_f1(sheet)])
+        return Thresholds([value for scored in by_task for value in _for_f1(scored)])
     check_max_fpr(tasks, gold, max_fpr)
     chosen = [
         _for_fpr(label_scores[~label_gold], max_fpr)
-        for sheet in sheets
-        for label_scores, label_gold in zip(sheet.scores.T, sheet.gold.T, strict=True)
+        for scored in by_task
+        for label_scores, label_gold in zip(scored.scores.T, scored.gold.T, strict=True)
     ]
     return Thresholds([value for value, _ in chosen], [bound for _, bound in chosen])
 
@@ -70,29 +70,29 @@ def _for_fpr(negatives: np.ndarray, max_fpr: float) -> tuple[float, float]:
     return float(np.sort(negatives)[::-1][allowed]), float(bounds[allowed])
 
 
-def _for_f1(sheet: TaskScores) -> list[float]:
+def _for_f1(scored: TaskScores) -> list[float]:
     """One threshold for the task, which is the optimum for calibrated scores; then frequent labels may leave it."""
-    labels = len(sheet.task.labels)
+    labels = len(scored.task.labels)
     thresholds = np.full(labels, SHARED_TASK_THRESHOLD)
-    if sheet.gold.all() or not sheet.gold.any():
+    if scored.gold.all() or not scored.gold.any():
         return thresholds.tolist()
-    thresholds = _move_together(sheet, thresholds, np.ones(labels, dtype=bool))
+    thresholds = _move_together(scored, thresholds, np.ones(labels, dtype=bool))
     if labels > 1:
-        rarer_class = np.minimum(sheet.gold.sum(axis=0), (~sheet.gold).sum(axis=0))
+        rarer_class = np.minimum(scored.gold.sum(axis=0), (~scored.gold).sum(axis=0))
         for label in np.flatnonzero(rarer_class >= MEMES_FOR_OWN_THRESHOLD):
-            thresholds = _move_together(sheet, thresholds, np.arange(labels) == label)
+            thresholds = _move_together(scored, thresholds, np.arange(labels) == label)
     return thresholds.tolist()
 
 
-def _move_together(sheet: TaskScores, thresholds: np.ndarray, moving: np.ndarray) -> np.ndarray:
+def _move_together(scored: TaskScores, thresholds: np.ndarray, moving: np.ndarray) -> np.ndarray:
     """Give the `moving` labels the threshold that is best for the task's micro F1.
 
     The F1 curve is jagged, so this takes the median of its peaks over bootstrap resamples, not the sample's own peak.
     """
-    trials = [np.where(moving, cut, thresholds) for cut in _cuts(sheet.scores[:, moving], sheet.gold[:, moving])]
-    gold = sheet.reported_gold
+    trials = [np.where(moving, cut, thresholds) for cut in _cuts(scored.scores[:, moving], scored.gold[:, moving])]
+    gold = scored.reported_gold
     hits, sizes = np.empty((2, len(trials), len(gold)), dtype=np.float32)
-    for row, passed in enumerate(map(sheet.passed, trials)):
+    for row, passed in enumerate(map(scored.passed, trials)):
         hits[row], sizes[row] = (passed & gold).sum(axis=1), passed.sum(axis=1) + gold.sum(axis=1)
     peaks = [
         (hits @ counts / np.maximum(sizes @ counts, 1)).argmax(axis=0)

@@ -19,29 +19,29 @@ def estimate(value: float, draws: np.ndarray) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class ComparedSystem:
-    """A sheet per run, and the seeds of the models behind each. Its figures are means over the runs."""
+    """The scores of each run, and the seeds of the models behind each. Its figures are means over the runs."""
 
     kind: Literal["trained", "file", "control", "constant"]
-    sheets: list[TaskScores]
+    runs: list[TaskScores]
     seeds: list[list[int]]
 
     @cached_property
     def roc_aucs(self) -> np.ndarray:
         """Macro and micro ROC AUC, `[2]`."""
-        return np.mean([sheet.roc_aucs(measures.each_once(len(sheet.gold)))[:, 0] for sheet in self.sheets], axis=0)
+        return np.mean([run.roc_aucs(measures.each_once(len(run.gold)))[:, 0] for run in self.runs], axis=0)
 
     @property
     def resampled_roc_aucs(self) -> np.ndarray:
-        return np.mean([sheet.resampled_roc_aucs for sheet in self.sheets], axis=0)
+        return np.mean([run.resampled_roc_aucs for run in self.runs], axis=0)
 
     def figures(self, constant: TaskScores) -> dict[str, Any]:
         runs = [
             {
                 "seeds": seeds,
-                "no_better_than_constant": self.kind != "constant" and fails_to_beat(sheet, constant),
-                **score_task(sheet),
+                "no_better_than_constant": self.kind != "constant" and fails_to_beat(run, constant),
+                **score_task(run),
             }
-            for sheet, seeds in zip(self.sheets, self.seeds, strict=True)
+            for run, seeds in zip(self.runs, self.seeds, strict=True)
         ]
         macro, micro = map(estimate, self.roc_aucs, self.resampled_roc_aucs)
         return {

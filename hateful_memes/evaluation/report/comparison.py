@@ -80,24 +80,24 @@ def _compare_on(benchmark: Benchmark, held_out: HeldOut) -> dict[str, Any]:
         task, rows = constant.task, constant.rows
         if not len(rows):
             continue
-        contenders = _contenders(held_out, constant)
+        systems = _compared_systems(held_out, constant)
         ids = [held_out.ids[row] for row in rows]
         tasks[task.name] = {
             "memes": len(rows),
             "memes_with_seen_text": int(seen[rows].sum()),
-            **_ranking(contenders, constant),
+            **_ranking(systems, constant),
             "published": published_figures(task.name) if benchmark.is_paper_setting else {},
-            "by_seen_text": by_seen_text(contenders, seen[rows]),
+            "by_seen_text": by_seen_text(systems, seen[rows]),
             "image_help": {
-                name: image_help(contenders[name], contenders["txtbert"], ids)
+                name: image_help(systems[name], systems["txtbert"], ids)
                 for name in SYSTEMS_THAT_ADD_THE_IMAGE
-                if _trained(contenders, name, "txtbert")
+                if _trained(systems, name, "txtbert")
             },
         }
     return {"memes": len(seen), "memes_with_seen_text": int(seen.sum()), "tasks": tasks}
 
 
-def _contenders(held_out: HeldOut, constant: TaskScores) -> dict[str, ComparedSystem]:
+def _compared_systems(held_out: HeldOut, constant: TaskScores) -> dict[str, ComparedSystem]:
     """The systems that cover one task, then the control for the ensemble, then constant scores."""
     runs, columns = held_out.runs, constant.columns
     taken = {CONSTANT, CONTROL, *(run.system for run in runs if run.seed is not None)}
@@ -105,7 +105,7 @@ def _contenders(held_out: HeldOut, constant: TaskScores) -> dict[str, ComparedSy
     for run in runs:
         if not np.isnan(run.scores[:, columns]).all():
             by_system[f"{run.system} (file)" if run.seed is None and run.system in taken else run.system].append(run)
-    contenders = {
+    systems = {
         name: ComparedSystem(
             "file" if own[0].seed is None else "trained",
             [
@@ -116,41 +116,41 @@ def _contenders(held_out: HeldOut, constant: TaskScores) -> dict[str, ComparedSy
         )
         for name, own in by_system.items()
     }
-    if _trained(contenders, "txtbert") and len(contenders["txtbert"].sheets) > 1:
-        contenders[CONTROL] = _seed_ensembles(contenders["txtbert"])
-    return {**contenders, CONSTANT: ComparedSystem("constant", [constant], [[]])}
+    if _trained(systems, "txtbert") and len(systems["txtbert"].runs) > 1:
+        systems[CONTROL] = _seed_ensembles(systems["txtbert"])
+    return {**systems, CONSTANT: ComparedSystem("constant", [constant], [[]])}
 
 
-def _trained(contenders: dict[str, ComparedSystem], *names: str) -> bool:
-    return all(name in contenders and contenders[name].kind == "trained" for name in names)
+def _trained(systems: dict[str, ComparedSystem], *names: str) -> bool:
+    return all(name in systems and systems[name].kind == "trained" for name in names)
 
 
 def _seed_ensembles(txtbert: ComparedSystem) -> ComparedSystem:
     """Each seed averaged with the next. The ensemble has two members, and a control with more would be unfair to it."""
-    sheets, seeds = txtbert.sheets, txtbert.seeds
-    pairs = sorted({tuple(sorted((run, (run + 1) % len(sheets)))) for run in range(len(sheets))})
+    runs, seeds = txtbert.runs, txtbert.seeds
+    pairs = sorted({tuple(sorted((run, (run + 1) % len(runs)))) for run in range(len(runs))})
     return ComparedSystem(
         "control",
-        [replace(sheets[a], scores=(sheets[a].scores + sheets[b].scores) / 2) for a, b in pairs],
+        [replace(runs[a], scores=(runs[a].scores + runs[b].scores) / 2) for a, b in pairs],
         [seeds[a] + seeds[b] for a, b in pairs],
     )
 
 
-def _ranking(contenders: dict[str, ComparedSystem], constant: TaskScores) -> dict[str, Any]:
+def _ranking(systems: dict[str, ComparedSystem], constant: TaskScores) -> dict[str, Any]:
     """Every system's figures, and its paired difference from the one with the highest macro ROC AUC."""
-    best = max(contenders, key=lambda name: np.nan_to_num(contenders[name].roc_aucs[0]))
-    ranked = not np.isnan(contenders[best].roc_aucs[0])
-    controlled = CONTROL in contenders and _trained(contenders, "ensemble")
+    best = max(systems, key=lambda name: np.nan_to_num(systems[name].roc_aucs[0]))
+    ranked = not np.isnan(systems[best].roc_aucs[0])
+    controlled = CONTROL in systems and _trained(systems, "ensemble")
     return {
         "best": best if ranked else None,
         "systems": {
             name: {
-                **contender.figures(constant),
-                "difference_from_best": _difference(contender, contenders[best]) if ranked else None,
+                **system.figures(constant),
+                "difference_from_best": _difference(system, systems[best]) if ranked else None,
             }
-            for name, contender in contenders.items()
+            for name, system in systems.items()
         },
-        "ensemble_minus_control": _difference(contenders["ensemble"], contenders[CONTROL]) if controlled else None,
+        "ensemble_minus_control": _difference(systems["ensemble"], systems[CONTROL]) if controlled else None,
     }
 
 

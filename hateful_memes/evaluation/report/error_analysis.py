@@ -19,7 +19,7 @@ def image_help(
 
     A system that merely scores everything higher is nearer on all positives, so the negatives' share is given too.
     """
-    gain, positive = _errors(text_only) - _errors(with_image), text_only.sheets[0].gold.sum(axis=1) > 0
+    gain, positive = _errors(text_only) - _errors(with_image), text_only.runs[0].gold.sum(axis=1) > 0
     worst_first = [row for row in np.argsort(gain, kind="stable") if positive[row]]
     return {
         "positives": int(positive.sum()),
@@ -30,9 +30,9 @@ def image_help(
     }
 
 
-def _errors(contender: ComparedSystem) -> np.ndarray:
+def _errors(system: ComparedSystem) -> np.ndarray:
     """Each meme's distance from its gold labels, averaged over labels and seeds."""
-    return np.mean([np.abs(sheet.scores - sheet.gold) for sheet in contender.sheets], axis=(0, 2))
+    return np.mean([np.abs(run.scores - run.gold) for run in system.runs], axis=(0, 2))
 
 
 def seen_in_training(texts: Sequence[str | None], train_texts: Sequence[str | None]) -> np.ndarray:
@@ -40,22 +40,22 @@ def seen_in_training(texts: Sequence[str | None], train_texts: Sequence[str | No
     return np.array([text_key(text) in known for text in texts], dtype=bool)
 
 
-def by_seen_text(contenders: Mapping[str, ComparedSystem], seen: np.ndarray) -> dict[str, dict[str, Any]]:
+def by_seen_text(systems: Mapping[str, ComparedSystem], seen: np.ndarray) -> dict[str, dict[str, Any]]:
     """Each system's macro ROC AUC on the memes whose text occurs in training, and on the rest."""
     if seen.all() or not seen.any():
         return {}
     return {
-        name: {"seen": _macro_roc_auc(contender, seen), "unseen": _macro_roc_auc(contender, ~seen)}
-        for name, contender in contenders.items()
-        if contender.kind != "constant"
+        name: {"seen": _macro_roc_auc(system, seen), "unseen": _macro_roc_auc(system, ~seen)}
+        for name, system in systems.items()
+        if system.kind != "constant"
     }
 
 
-def _macro_roc_auc(contender: ComparedSystem, rows: np.ndarray) -> dict[str, Any]:
-    gold = contender.sheets[0].gold[rows]
+def _macro_roc_auc(system: ComparedSystem, rows: np.ndarray) -> dict[str, Any]:
+    gold = system.runs[0].gold[rows]
 
     def over_seeds(counts: np.ndarray) -> np.ndarray:
-        return np.mean([measures.macro_roc_auc(sheet.scores[rows], gold, counts) for sheet in contender.sheets], axis=0)
+        return np.mean([measures.macro_roc_auc(run.scores[rows], gold, counts) for run in system.runs], axis=0)
 
     draws = np.concatenate([over_seeds(counts) for counts in measures.resamples(gold)])
     return estimate(over_seeds(measures.each_once(len(gold)))[0], draws)
