@@ -2,22 +2,19 @@
 
 import json
 import re
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
+from hateful_memes.checkpoint.card_templates import card_templates
+from hateful_memes.checkpoint.run_record import RunRecord
 from hateful_memes.evaluation.formatting import MEASURES, format_figure
 from hateful_memes.models.hub_code import PIPELINE_TASK
 from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, is_hub_id
 from hateful_memes.models.labels import tasks_from_json
 from hateful_memes.models.memory import MEMORY_FILE
-from hateful_memes.runtime.rendering import environment
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel has the templates inside the package, and a checkout beside it.
-TEMPLATES = (_PACKAGE if (_PACKAGE / "model_cards").is_dir() else _PACKAGE.parent) / "model_cards"
+from hateful_memes.models.modeling_base import works_without_memory
 
 _IN_THIS_FOLDER = 'checkpoint = "."  # this folder, or its Hub id'
 _LOCATION = re.compile(r'^checkpoint = "[^"\n]*".*$', re.MULTILINE)
@@ -31,13 +28,14 @@ def model_card(folder: Path) -> str:
     """The card of the checkpoint in `folder`. It is made from the configs alone, so no meme can get into it."""
     config, processor = (json.loads((folder / name).read_bytes()) for name in ("config.json", PROCESSOR_FILE))
     system, tasks = config["system"], tasks_from_json(config["tasks"])
-    run: dict[str, Any] = defaultdict(lambda: None, config.get("run") or {})  # An ensemble records less.
+    run = RunRecord.of(config)
     has_memory, captioner = (folder / MEMORY_FILE).exists(), processor.get("captioner")
-    results = [] if system == "fusion" and not has_memory else _results(run)
+    lost_memory = works_without_memory(config) and not (has_memory or run.without_memory)
+    results = [] if lost_memory else _results(run)
 
-    templates = environment(TEMPLATES)
+    templates = card_templates()
     templates.filters |= {"figure": format_figure, "percent": "{:.2%}".format}
-    return templates.select_template([f"{system}.md", "card.md"]).render(
+    return templates.select_template([f"{name}.md" for name in (run.card, system, "card") if name]).render(
         metadata=_metadata(system, run, results).to_yaml(),
         system=system,
         members=[member["system"] for member in config.get("members") or []],
@@ -60,13 +58,13 @@ def naming_repository(card: str, repo: str) -> str:
     return _LOCATION.sub(f'checkpoint = "{repo}"', card)
 
 
-def _results(run: dict[str, Any]) -> list[dict[str, Any]]:
-    held_out = [{**result, "split": split, "is_selection": False} for split, result in (run["held_out"] or {}).items()]
-    return [*held_out, {**run["selection"], "is_selection": True}] if run["selection"] else held_out
+def _results(run: RunRecord) -> list[dict[str, Any]]:
+    held_out = [{**result, "split": split, "is_selection": False} for split, result in run.held_out.items()]
+    return [*held_out, {**run.selection, "is_selection": True}] if run.selection else held_out
 
 
-def _metadata(system: str, run: dict[str, Any], results: list[dict[str, Any]]) -> ModelCardData:
-    data = run["data"]["name"] if run["data"] else ""
+def _metadata(system: str, run: RunRecord, results: list[dict[str, Any]]) -> ModelCardData:
+    data = run.data["name"] if run.data else ""
     figures = [
         EvalResult(
             task_type=PIPELINE_TASK,
@@ -84,10 +82,10 @@ def _metadata(system: str, run: dict[str, Any], results: list[dict[str, Any]]) -
         for measure, name in MEASURES.items()
         if scores.get(measure) is not None
     ]
-    base_models = [name for name in run["base_models"] or [] if is_hub_id(name)]
+    base_models = [name for name in run.base_models if is_hub_id(name)]
     return ModelCardData(
         library_name="transformers",
-        tags=["hateful-memes", PIPELINE_TASK, system, *(["unfinished"] if run["finished"] is False else [])],
+        tags=["hateful-memes", PIPELINE_TASK, system, *([] if run.finished else ["unfinished"])],
         base_model=base_models or None,
         base_model_relation="finetune" if base_models else None,  # The Hub would take several for a merge.
         datasets=[data] if is_hub_id(data) else None,

@@ -1,6 +1,7 @@
 """Results as tables for a terminal."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from hateful_memes.evaluation.scores import Result
 from hateful_memes.runtime.rendering import text_table
@@ -46,6 +47,21 @@ def format_comparison(results: Mapping[str, Result]) -> str:
     tasks = dict.fromkeys(task for result in results.values() for task in result)
     rows = {(task, system): result[task] for task in tasks for system, result in results.items() if task in result}
     return _table(["task", "system"], MEASURES, rows)
+
+
+def format_run(record: Mapping[str, Any]) -> str:
+    """The record that `train` returns."""
+    selection = record["selection"]
+    titled = {f"Selection scores on {selection['split']}, which chose the checkpoint and so flatter it": selection}
+    titled |= {f"Held-out scores on {name}": results for name, results in record["held_out"].items()}
+    parts = []
+    for title, results in titled.items():
+        parts.append(f"{title}:\n{format_comparison({'model': results['scores'], 'constant': results['constant']})}")
+        if flagged := results["no_better_than_constant"]:
+            parts[-1] += f"\nWarning: these memes do not show it to beat constant scores on {', '.join(flagged)}."
+    if bounds := record["fpr_upper_bounds"]:
+        parts.append(f"With 95% confidence, each label's false-positive rate is at most {max(bounds):.4f}.")
+    return "\n\n".join(parts)
 
 
 def _table(names: Sequence[str], columns: Mapping[str, str], rows: Mapping) -> str:

@@ -195,4 +195,8 @@ def _results(
         ],
         left_out=left_out,
         notes=notes,
+        titles={name: system.title for name, system in all_systems().items()},
+        text_baseline="txtbert",
+        add_the_image=["imgbert", "captionbert", "fusion"],
+        ensemble="ensemble",
     )

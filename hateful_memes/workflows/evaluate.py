@@ -9,6 +9,7 @@ from datasets import Dataset
 from torch import nn
 
 from hateful_memes.checkpoint.folder import load_checkpoint
+from hateful_memes.checkpoint.run_record import RunRecord
 from hateful_memes.data.columns import column_of, gold_of, memes_of, require_images, tasks_of
 from hateful_memes.data.held_out import choose_splits
 from hateful_memes.data.recognition import meme_keys, picture_keys
@@ -39,10 +40,10 @@ def evaluate(
     `groups`, the figures for each value of that column.
     """
     checkpoint = load_checkpoint(model)
-    run = getattr(checkpoint.model.config, "run", None) or {}
-    splits = choose_splits(data, run, on, data_options)
-    if checkpoint.model.config.system == "ensemble" and "selection" not in run:
-        log.info("Tuned F1 and the rates are at the mean of the members' thresholds, which was not tuned again.")
+    run = RunRecord.of(checkpoint.model.config.to_dict())
+    splits = choose_splits(data, run.to_json(), on, data_options)
+    if warning := run.threshold_warning():
+        log.warning(warning)
     classify = pipeline(checkpoint, precision=precision, captioner=captioner)
     known = checkpoint.trained_on | _added_to_memory(checkpoint.model)
     return {name: _evaluate_split(classify, known, split, name, by) for name, split in splits.items()}

@@ -98,8 +98,8 @@ def test_joined_thresholds_are_said_to_be_means_and_claim_no_bound(command, chec
     means = [(a + b) / 2 for a, b in zip(first["thresholds"], second["thresholds"], strict=True)]
     assert config["thresholds"] == pytest.approx(means)
     assert not {"max_fpr", "fpr_upper_bounds", "selection", "held_out"} & config["run"].keys()
-    assert "mean of the members'" in command("evaluate", joined, demo_folder).err
-    assert "mean of the members'" not in command("evaluate", checkpoint("ensemble"), demo_folder).err
+    assert "No thresholds were chosen" in command("evaluate", joined, demo_folder).err
+    assert "No thresholds were chosen" not in command("evaluate", checkpoint("ensemble"), demo_folder).err
 
 
 def test_a_name_that_standard_output_cannot_encode_is_escaped(checkpoint, tmp_path, monkeypatch):

@@ -13,6 +13,8 @@ from hateful_memes.models.labels import HATE, PC, Task
 
 GOLD = np.random.default_rng(0).random((120, 6)) < 0.3
 TEXTS = [f"picnic {row}" for row in range(120)]
+TITLES = {"txtbert": "TxtBERT", "imgbert": "ImgBERT", "fusion": "Fusion", "ensemble": "Ensemble"}
+PARTS = {"titles": TITLES, "text_baseline": "txtbert", "add_the_image": ["imgbert"], "ensemble": "ensemble"}
 
 
 def scores(signal, seed):
@@ -22,7 +24,8 @@ def scores(signal, seed):
 def benchmark(runs, **changes):
     held_out = HeldOut("dev", [f"m{row}" for row in range(120)], TEXTS, GOLD, runs)
     train_texts = [f" {text.upper()}" for text in TEXTS[:40]]
-    return replace(Benchmark("toy", "paper", "default", False, [HATE, PC], train_texts, GOLD, [held_out]), **changes)
+    toy = Benchmark("toy", "paper", "default", False, [HATE, PC], train_texts, GOLD, [held_out], **PARTS)
+    return replace(toy, **changes)
 
 
 TXTBERT = [Run("txtbert", seed, scores(0.3, seed)) for seed in range(3)]
@@ -135,7 +138,7 @@ def test_users_strings_stay_text(tmp_path):
     held_out = HeldOut(odd, [odd] * 120, TEXTS, gold, runs)
     tasks = [Task(odd, (odd, "dog"))]
     markdown = write_report(
-        Benchmark(odd, odd, odd, False, tasks, TEXTS[:40], gold, [held_out], {odd: odd}, [odd]), tmp_path
+        Benchmark(odd, odd, odd, False, tasks, TEXTS[:40], gold, [held_out], {odd: odd}, [odd], **PARTS), tmp_path
     )
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;i&gt;" in html and "<i>" not in html

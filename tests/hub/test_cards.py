@@ -7,7 +7,8 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 import hateful_memes
-from hateful_memes.checkpoint.card import TEMPLATES, model_card
+from hateful_memes.checkpoint.card import model_card
+from hateful_memes.checkpoint.card_templates import TEMPLATES, register_template
 from hateful_memes.systems.registry import BUILT_IN
 
 
@@ -63,6 +64,18 @@ def test_only_hub_ids_are_base_models(card_with):
     card = card_with(in_run(base_models=["google-bert/bert-base-uncased", "cc.en.300.vec.gz"]))
     assert card.data.base_model == ["google-bert/bert-base-uncased"]
     assert "cc.en.300.vec.gz" in card.text
+
+
+def test_a_record_names_a_template_from_outside_the_package(card_with, tmp_path):
+    (tmp_path / "own.md").write_text('{% extends "card.md" %}{% block about %}{{ run.details.motto }}{% endblock %}')
+    register_template("picnic-net", tmp_path / "own.md")
+    sources = [{"name": "spring"}, {"name": "summer"}]
+    card = card_with(in_run(card="picnic-net", motto="Bring cake.", parent="starter", sources=sources))
+    assert all(line in card.text for line in ("Bring cake.", "Started from: starter", "Data: spring, summer, 42"))
+
+
+def test_a_record_cannot_name_a_file_as_its_template(card_with):
+    assert "# TxtBERT meme classifier" in card_with(in_run(card="../README")).text
 
 
 def test_unfinished_run_is_marked(card_with):

@@ -1,7 +1,7 @@
 """Compare systems on the same held-out memes. `compare` gives all the figures of a benchmark, ready for JSON."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,8 +15,7 @@ from hateful_memes.evaluation.scores import constant_scores
 from hateful_memes.evaluation.task_scores import EmptyScores, TaskScores, scores_by_task
 from hateful_memes.models.labels import Task
 
-CONSTANT, CONTROL = "constant", "txtbert-seeds"
-SYSTEMS_THAT_ADD_THE_IMAGE = ("imgbert", "captionbert", "fusion")
+CONSTANT = "constant"
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,10 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """`is_paper_setting` says that data and split are the paper's; `left_out` gives the reason for each system."""
+    """`is_paper_setting` says that data and split are the paper's; `left_out` gives the reason for each system.
+
+    The systems in `add_the_image` are set against `text_baseline`, and `ensemble` against two of its seeds.
+    """
 
     data_name: str
     split: str
@@ -57,6 +59,19 @@ class Benchmark:
     held_out: list[HeldOut]
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    titles: Mapping[str, str] = field(default_factory=dict)
+    text_baseline: str = ""
+    add_the_image: Sequence[str] = ()
+    ensemble: str = ""
+
+    @property
+    def control(self) -> str:
+        return f"{self.text_baseline}-seeds"
+
+    def title(self, system: str) -> str:
+        if system == self.control:
+            return f"Two {self.title(self.text_baseline)} seeds"
+        return {CONSTANT: "Constant scores", **self.titles}.get(system, system)
 
 
 def compare(benchmark: Benchmark) -> dict[str, Any]:
@@ -80,27 +95,30 @@ def _compare_on(benchmark: Benchmark, held_out: HeldOut) -> dict[str, Any]:
         task, rows = constant.task, constant.rows
         if not len(rows):
             continue
-        systems = _compared_systems(held_out, constant)
+        systems = _compared_systems(benchmark, held_out, constant)
         ids = [held_out.ids[row] for row in rows]
         tasks[task.name] = {
             "memes": len(rows),
             "memes_with_seen_text": int(seen[rows].sum()),
             **_ranking(systems, constant),
+            "ensemble_minus_control": _difference(systems[benchmark.ensemble], systems[benchmark.control])
+            if benchmark.control in systems and _trained(systems, benchmark.ensemble)
+            else None,
             "published": published_figures(task.name) if benchmark.is_paper_setting else {},
             "by_seen_text": by_seen_text(systems, seen[rows]),
             "image_help": {
-                name: image_help(systems[name], systems["txtbert"], ids)
-                for name in SYSTEMS_THAT_ADD_THE_IMAGE
-                if _trained(systems, name, "txtbert")
+                name: image_help(systems[name], systems[benchmark.text_baseline], ids)
+                for name in benchmark.add_the_image
+                if _trained(systems, name, benchmark.text_baseline)
             },
         }
     return {"memes": len(seen), "memes_with_seen_text": int(seen.sum()), "tasks": tasks}
 
 
-def _compared_systems(held_out: HeldOut, constant: TaskScores) -> dict[str, ComparedSystem]:
+def _compared_systems(benchmark: Benchmark, held_out: HeldOut, constant: TaskScores) -> dict[str, ComparedSystem]:
     """The systems that cover one task, then the control for the ensemble, then constant scores."""
     runs, columns = held_out.runs, constant.columns
-    taken = {CONSTANT, CONTROL, *(run.system for run in runs if run.seed is not None)}
+    taken = {CONSTANT, benchmark.control, *(run.system for run in runs if run.seed is not None)}
     by_system: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         if not np.isnan(run.scores[:, columns]).all():
@@ -116,8 +134,8 @@ def _compared_systems(held_out: HeldOut, constant: TaskScores) -> dict[str, Comp
         )
         for name, own in by_system.items()
     }
-    if _trained(systems, "txtbert") and len(systems["txtbert"].runs) > 1:
-        systems[CONTROL] = _seed_ensembles(systems["txtbert"])
+    if _trained(systems, benchmark.text_baseline) and len(systems[benchmark.text_baseline].runs) > 1:
+        systems[benchmark.control] = _seed_ensembles(systems[benchmark.text_baseline])
     return {**systems, CONSTANT: ComparedSystem("constant", [constant], [[]])}
 
 
@@ -125,9 +143,9 @@ def _trained(systems: dict[str, ComparedSystem], *names: str) -> bool:
     return all(name in systems and systems[name].kind == "trained" for name in names)
 
 
-def _seed_ensembles(txtbert: ComparedSystem) -> ComparedSystem:
+def _seed_ensembles(system: ComparedSystem) -> ComparedSystem:
     """Each seed averaged with the next. The ensemble has two members, and a control with more would be unfair to it."""
-    runs, seeds = txtbert.runs, txtbert.seeds
+    runs, seeds = system.runs, system.seeds
     pairs = sorted({tuple(sorted((run, (run + 1) % len(runs)))) for run in range(len(runs))})
     return ComparedSystem(
         "control",
@@ -140,7 +158,6 @@ def _ranking(systems: dict[str, ComparedSystem], constant: TaskScores) -> dict[s
     """Every system's figures, and its paired difference from the one with the highest macro ROC AUC."""
     best = max(systems, key=lambda name: np.nan_to_num(systems[name].roc_aucs[0]))
     ranked = not np.isnan(systems[best].roc_aucs[0])
-    controlled = CONTROL in systems and _trained(systems, "ensemble")
     return {
         "best": best if ranked else None,
         "systems": {
@@ -150,7 +167,6 @@ def _ranking(systems: dict[str, ComparedSystem], constant: TaskScores) -> dict[s
             }
             for name, system in systems.items()
         },
-        "ensemble_minus_control": _difference(systems["ensemble"], systems[CONTROL]) if controlled else None,
     }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from hateful_memes.evaluation.report.blocks import Block, Bullets, Heading, Paragraph, to_markdown
 from hateful_memes.evaluation.report.comparison import Benchmark, compare
 from hateful_memes.evaluation.report.published import CITATION
-from hateful_memes.evaluation.report.task_section import TITLES, TaskReport
+from hateful_memes.evaluation.report.task_section import TaskReport
 from hateful_memes.runtime.files import write_text
 from hateful_memes.runtime.rendering import render
 
@@ -16,7 +16,7 @@ from hateful_memes.runtime.rendering import render
 def write_report(benchmark: Benchmark, folder: Path) -> str:
     """Write `results.json`, `report.md` and `report.html`, and return the Markdown. They hold ids, never texts."""
     results = compare(benchmark)
-    blocks = list(_blocks(results, benchmark.is_paper_setting))
+    blocks = list(_blocks(results, benchmark))
     markdown, html = to_markdown(blocks), render("report.html", blocks=blocks)
     write_text(folder / "results.json", json.dumps(results, indent=2, allow_nan=False) + "\n")
     write_text(folder / "report.md", markdown)
@@ -24,9 +24,9 @@ def write_report(benchmark: Benchmark, folder: Path) -> str:
     return markdown
 
 
-def _blocks(results: dict[str, Any], is_paper_setting: bool) -> Iterator[Block]:
+def _blocks(results: dict[str, Any], benchmark: Benchmark) -> Iterator[Block]:
     reports = [
-        TaskReport(task, split, figures["memes"], figures["memes_with_seen_text"], figures)
+        TaskReport(benchmark, task, split, figures)
         for split, held_out in results["held_out"].items()
         for task, figures in held_out["tasks"].items()
     ]
@@ -36,7 +36,7 @@ def _blocks(results: dict[str, Any], is_paper_setting: bool) -> Iterator[Block]:
     )
     by_reason: dict[str, list[str]] = {}
     for system, why in results["left_out"].items():
-        by_reason.setdefault(why, []).append(TITLES.get(system, system))
+        by_reason.setdefault(why, []).append(benchmark.title(system))
     left_out = [
         f"{', '.join(names)} {'were each' if names[1:] else 'was'} left out: {why}" for why, names in by_reason.items()
     ]
@@ -44,7 +44,7 @@ def _blocks(results: dict[str, Any], is_paper_setting: bool) -> Iterator[Block]:
     for report in reports:
         yield from report.blocks()
     yield Heading(2, "How to read this")
-    yield Bullets(list(_key(results["resamples"], is_paper_setting)))
+    yield Bullets(list(_key(results["resamples"], benchmark.is_paper_setting)))
 
 
 def _key(resamples: int, is_paper_setting: bool) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 CITATION = "Kougia and Pavlopoulos (WOAH 2021)"
-SHARE_HELPED_BY_IMAGE = 0.08
+IMAGE_HELP = "ImgBERT helped on 8% of the hateful memes."
 TASK_TABLES = {"hate": 1, "pc": 2, "attack": 3}
 LABEL_TABLES = {"pc": 5, "attack": 6}
 

@@ -7,34 +7,23 @@ from typing import Any
 from hateful_memes.evaluation.formatting import format_figure
 from hateful_memes.evaluation.report import published
 from hateful_memes.evaluation.report.blocks import Block, Cell, Heading, Paragraph, Table
-from hateful_memes.evaluation.report.comparison import CONSTANT, CONTROL
+from hateful_memes.evaluation.report.comparison import CONSTANT, Benchmark
 from hateful_memes.evaluation.report.plots import Panel, Plot
 from hateful_memes.models.labels import HATE
-
-TITLES = {
-    "txtbert": "TxtBERT",
-    "captionbert": "CaptionBERT",
-    "mnn-base": "MNN:base",
-    "mnn-bert": "MNN:BERT",
-    "imgbert": "ImgBERT",
-    "txtrac": "TxtRAC",
-    "txtimgrac": "Txt+Img RAC",
-    "ensemble": "Ensemble",
-    "fusion": "Fusion",
-    CONTROL: "Two TxtBERT seeds",
-    CONSTANT: "Constant scores",
-}
 
 
 @dataclass(frozen=True)
 class TaskReport:
     """`figures` is the task's part of `compare`'s result."""
 
+    benchmark: Benchmark
     task: str
     split: str
-    memes: int
-    memes_with_seen_text: int
     figures: dict[str, Any]
+
+    @property
+    def memes(self) -> int:
+        return self.figures["memes"]
 
     @property
     def systems(self) -> dict[str, dict[str, Any]]:
@@ -47,7 +36,7 @@ class TaskReport:
         return f'Task "{self.task}" on {self.split}'
 
     def title(self, system: str) -> str:
-        return system if self.systems[system]["kind"] == "file" else TITLES.get(system, system)
+        return system if self.systems[system]["kind"] == "file" else self.benchmark.title(system)
 
     def summary(self) -> str:
         best = self.figures["best"]
@@ -139,9 +128,10 @@ class TaskReport:
         else:
             verdict = "the image adds more than averaging does" if gain["value"] > 0 else "a second seed adds more"
         low, high = gain["interval"]
+        ensemble, baseline = map(self.title, (self.benchmark.ensemble, self.benchmark.text_baseline))
         yield Paragraph(
-            "Averaging any two models reduces noise, so the Ensemble's control is the mean of two TxtBERT seeds. "
-            f"The Ensemble differs from it by {gain['value']:+.3f} ({low:+.3f} to {high:+.3f}) in macro ROC AUC: "
+            f"Averaging any two models reduces noise, so the {ensemble}'s control is the mean of two {baseline} seeds. "
+            f"The {ensemble} differs from it by {gain['value']:+.3f} ({low:+.3f} to {high:+.3f}) in macro ROC AUC: "
             f"{verdict}."
         )
 
@@ -149,7 +139,7 @@ class TaskReport:
         rows = []
         for name, theirs in self.figures["published"].items():
             ours = self.systems[name] if name in self.systems and self._published(name) else None
-            rows.append([Cell(TITLES[name], number=False)])
+            rows.append([Cell(self.benchmark.title(name), number=False)])
             for key in "roc_auc", "f1_micro":
                 rows[-1] += [Cell(format_figure(ours[key]["value"]) if ours else "not run"), _figure(theirs[key])]
         header = ["System", "Micro ROC AUC here", "Published", "Micro F1 here", "Published"]
@@ -170,7 +160,7 @@ class TaskReport:
 
     def _seen_text(self) -> Iterator[Block]:
         yield Heading(3, "Text that also occurs in training")
-        parts, seen = self.figures["by_seen_text"], self.memes_with_seen_text
+        parts, seen = self.figures["by_seen_text"], self.figures["memes_with_seen_text"]
         yield Paragraph(
             f"{seen:,} of the {self.memes:,} memes have the text of a training meme."
             + (" Remembering that text helps on a copy, and misleads on a twin with another picture." if parts else "")
@@ -189,15 +179,16 @@ class TaskReport:
             return
         yield Heading(3, "Where the image helps")
         text = (
-            "The image helps on a meme when a system that uses it scores nearer the truth than TxtBERT does. Positive "
-            "memes have at least one label. A system that only scores everything higher helps on those alone."
+            "The image helps on a meme when a system that uses it scores nearer the truth than "
+            f"{self.title(self.benchmark.text_baseline)} does. Positive memes have at least one label. A system that "
+            "only scores everything higher helps on those alone."
         )
         if self.figures["published"] and self.task == HATE.name:
-            text += f" Published: ImgBERT helped on {published.SHARE_HELPED_BY_IMAGE:.0%} of the hateful memes."
+            text += f" Published: {published.IMAGE_HELP}"
         yield Paragraph(text)
         rows = [
             [
-                Cell(TITLES[name], number=False),
+                Cell(self.benchmark.title(name), number=False),
                 *(_share(helped[f"share_of_{memes}_helped"]) for memes in ("positives", "negatives")),
                 *(Cell(", ".join(helped[ids]) or "none", number=False) for ids in ("helped_most", "hurt_most")),
             ]
