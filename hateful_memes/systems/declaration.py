@@ -21,6 +21,7 @@ class System:
         options: The fields of `Settings` that say what it starts from. They are checked before any work.
         build: Trains it.
         model_type: That of its model's class, or None for a stock Transformers classifier.
+        has_memory: Whether its checkpoint holds training memes, which an upload must then treat as data.
         aliases: Where it is a run's only system, general options that stand for its own.
         cross_validates: Whether it makes its choices by cross-validation, and so needs no validation split.
     """
@@ -31,5 +32,6 @@ class System:
     options: tuple[str, ...]
     build: Callable[["BuildContext"], "TrainedSystem"]
     model_type: str | None = None
+    has_memory: bool = False
     aliases: Mapping[str, str] = field(default_factory=dict)
     cross_validates: bool = False

@@ -21,6 +21,7 @@ FUSION = System(
     ("fusion_model", "fusion_size", "sentence_model"),
     build,
     "meme_fusion",
+    has_memory=True,
     aliases={"image_model": "fusion_model", "image_size": "fusion_size", "text_model": "sentence_model"},
     cross_validates=True,
 )

@@ -21,4 +21,6 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return nearest_neighbours(context, vectors, processor, context.settings.word_vectors)
 
 
-MNN_BASE = System("mnn-base", "MNN:base", ("text", "picture"), ("word_vectors", *IMAGE_OPTIONS), build, "meme_mnn")
+MNN_BASE = System(
+    "mnn-base", "MNN:base", ("text", "picture"), ("word_vectors", *IMAGE_OPTIONS), build, "meme_mnn", has_memory=True
+)

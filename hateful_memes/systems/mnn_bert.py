@@ -17,4 +17,6 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return nearest_neighbours(context, TXTBERT.build(context).model.base_model, processor, context.settings.text_model)
 
 
-MNN_BERT = System("mnn-bert", "MNN:BERT", ("text", "picture"), TEXT_OPTIONS + IMAGE_OPTIONS, build, "meme_mnn")
+MNN_BERT = System(
+    "mnn-bert", "MNN:BERT", ("text", "picture"), TEXT_OPTIONS + IMAGE_OPTIONS, build, "meme_mnn", has_memory=True
+)

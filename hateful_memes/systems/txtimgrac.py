@@ -16,4 +16,6 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return retrieval_augmented(context, TXTBERT.build(context).model.base_model, untrained_imgbert(context))
 
 
-TXTIMGRAC = System("txtimgrac", "Txt+Img RAC", ("text", "picture"), TEXT_OPTIONS + IMAGE_OPTIONS, build, "meme_rac")
+TXTIMGRAC = System(
+    "txtimgrac", "Txt+Img RAC", ("text", "picture"), TEXT_OPTIONS + IMAGE_OPTIONS, build, "meme_rac", has_memory=True
+)

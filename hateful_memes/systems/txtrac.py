@@ -16,4 +16,4 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return retrieval_augmented(context, TXTBERT.build(context).model.base_model, untrained_text(context))
 
 
-TXTRAC = System("txtrac", "TxtRAC", ("text",), TEXT_OPTIONS, build, "meme_rac")
+TXTRAC = System("txtrac", "TxtRAC", ("text",), TEXT_OPTIONS, build, "meme_rac", has_memory=True)
