@@ -20,6 +20,7 @@ from hateful_memes.models.config import check_format
 from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_code import attach_code
+from hateful_memes.models.hub_errors import hub_refusal
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.modeling_base import require_all_weights
 from hateful_memes.models.processor import MemeProcessor
@@ -119,6 +120,8 @@ def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpo
     except UserError:
         raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        if hub_refusal(error):
+            raise UserError(f"Cannot download {name} ({first_line(error)}). Try again.") from error
         raise UserError(
             f"{name} is damaged or incomplete ({first_line(error)}). Download or train it again."
         ) from error

@@ -11,6 +11,7 @@ from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelet
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
 from .errors import UserError
+from .hub_errors import hub_refusal, refusal_reason
 from .memory import MEMORY_FILE
 
 log = logging.getLogger(__name__)
@@ -36,20 +37,22 @@ class Repository:
     include_data: bool = False
     token: str | bool | None = field(default=None, repr=False)
 
-    def prepare(self, holds_data: bool) -> None:
+    def prepare(self, holds_data: bool, is_proposal: bool = False) -> None:
         """Create the repository if need be, and refuse an upload that would fail or is unsafe.
 
         `name` gains its owner if it had none. Visibility can change at any time, so every upload asks again.
+        A proposal goes to a pull request, which needs no write access.
         """
         withheld = holds_data and not self.include_data
         if withheld and self.public:
             raise self._refusal("would be")
         if self.token is False or not (isinstance(self.token, str) or get_token()):
             raise UserError(f"Expected a Hub token to upload to {self.name}, but found none. {_LOG_IN}")
-        with self._explaining_errors():
+        with self._explaining_errors(about_the_token=(401, 403)):
             url = self._api.create_repo(self.name, repo_type=self.repo_type, private=not self.public, exist_ok=True)
             self.name = url.repo_id
-            self._require_write_access()
+            if not is_proposal:
+                self._require_write_access()
             is_private = self._is_private()
             if withheld and not is_private:
                 raise self._refusal("is")
@@ -73,9 +76,10 @@ class Repository:
 
         It is one commit, where `upload_folder` may make several, so the Hub never holds half of an upload.
         """
-        self.prepare(holds_data=self.repo_type == "dataset" or MEMORY_FILE in files)
-        with self._explaining_errors():
-            if revision and not revision.startswith("refs/pr/"):
+        is_proposal = create_pr or (revision or "").startswith("refs/pr/")
+        self.prepare(self.repo_type == "dataset" or MEMORY_FILE in files, is_proposal)
+        with self._explaining_errors(about_the_token=(401,)):  # By now, a 403 has another cause, such as a full quota.
+            if revision and not is_proposal:
                 self._api.create_branch(self.name, repo_type=self.repo_type, branch=revision, exist_ok=True)
             stale = [name for name in self._files(revision) if name not in files and matches(name, replaces)]
             commit = self._api.create_commit(
@@ -125,7 +129,7 @@ class Repository:
         )
 
     @contextmanager
-    def _explaining_errors(self) -> Iterator[None]:
+    def _explaining_errors(self, about_the_token: Collection[int]) -> Iterator[None]:
         try:
             yield
         except UserError:
@@ -133,11 +137,12 @@ class Repository:
         except HFValidationError as error:
             raise UserError(f"Expected a repository such as your-name/memes, but found {self.name!r}.") from error
         except Exception as error:  # The client's HTTP, LFS and Xet errors have no common base.
-            if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403):
+            refusal = hub_refusal(error)
+            cause = refusal_reason(refusal) if refusal else " ".join(str(error).split()) or type(error).__name__
+            if refusal and refusal.response.status_code in about_the_token:
                 raise UserError(
-                    f"Expected write access to {self.name}, but the token was refused. {_LOG_IN}"
+                    f"Expected write access to {self.name}, but the token was refused ({cause}). {_LOG_IN}"
                 ) from error
-            cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
             raise OSError(f"Cannot upload to {self.name} ({cause}).") from error
 
 

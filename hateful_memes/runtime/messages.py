@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from transformers.utils import logging as transformers_logging
 
+from hateful_memes.models.hub_errors import hub_refusal, refusal_reason
+
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
@@ -20,4 +22,7 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")
+    """An error's cause in a few words. For a name that the Hub does not know, Transformers' own words say more."""
+    if (refusal := hub_refusal(error)) and refusal.response.status_code not in (401, 404):
+        return refusal_reason(refusal)
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
@@ -33,14 +34,18 @@ WRITING = {"create", "may_write", "preupload", "commit", "settings", "batch"}
 
 
 class Refusal(Exception):
-    def __init__(self, status, code="", **reply):
-        self.status, self.code, self.reply = status, code, reply
+    """Like the Hub, it gives its cause in the body and in `X-Error-Message`."""
+
+    def __init__(self, status, code="", error="Refused", headers=None, **reply):
+        self.status, self.reply = status, {"error": error, **reply}
+        self.headers = {"X-Error-Message": error, **({"X-Error-Code": code} if code else {}), **(headers or {})}
 
 
 @dataclass
 class Repo:
     private: bool
     history: dict = field(default_factory=dict)  # Each commit's files, oldest first.
+    pull_requests: list = field(default_factory=list)  # The files that each would leave.
 
     def __post_init__(self):
         self.commit({})
@@ -71,13 +76,14 @@ class Hub(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def respond(self):
-        self.body, self.sent_headers = self.rfile.read(int(self.headers.get("Content-Length", 0))), {}
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.sent_headers = {"X-Request-Id": f"Root=1-{uuid.uuid4().hex}"}
         self.server.requests.append(request := f"{self.command} {unquote(urlsplit(self.path).path)}")
         try:
             status, reply = 200, self.route(request)
         except Refusal as refusal:
-            status, reply = refusal.status, {"error": "refused", **refusal.reply}
-            self.sent_headers["X-Error-Code"] = refusal.code
+            status, reply = refusal.status, refusal.reply
+            self.sent_headers |= refusal.headers
         content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(status)
         for name, value in {**self.sent_headers, "Content-Length": len(content)}.items():
@@ -97,8 +103,10 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(404)
         route, arguments = found[0][0], {key: value for key, value in found[0][1].groupdict().items() if value}
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        if route in WRITING and token != TOKEN:
-            raise Refusal(403 if token == READ_TOKEN else 401)
+        if route in WRITING and token not in (TOKEN, READ_TOKEN):
+            raise Refusal(401, error="Invalid credentials in Authorization header")
+        if route in WRITING and token == READ_TOKEN and not self.is_proposal(route):
+            raise Refusal(403, error="You don't have the required permissions to complete this action")
         if "name" in arguments:
             self.name = arguments.pop("name")
             self.repo = self.repos(arguments.pop("kind", "model")).get(self.name)
@@ -106,6 +114,10 @@ class Handler(BaseHTTPRequestHandler):
                 raise Refusal(404 if token else 401, "RepoNotFound")
         self.server.before.get(route, lambda: None)()
         return getattr(self, route)(**arguments)
+
+    def is_proposal(self, route):
+        """Large files for a pull request are announced without a branch."""
+        return "create_pr=1" in self.path or (route == "batch" and "ref" not in json.loads(self.body))
 
     def repos(self, kind):
         return self.server.datasets if kind == "dataset" else self.server.models
@@ -115,12 +127,14 @@ class Handler(BaseHTTPRequestHandler):
         name, kind = f"{asked['organization'] or USER}/{asked['name']}", asked.get("type")
         url = f"{self.server.url}/{'datasets/' * (kind == 'dataset')}{name}"
         if name in self.repos(kind):
-            raise Refusal(409, url=url)
+            raise Refusal(409, error="You already created this repo", url=url)
         self.repos(kind)[name] = Repo(private=asked.get("visibility") == "private")
         return {"url": url}
 
     def validate(self):
-        yaml.safe_load(json.loads(self.body)["content"].split("---\n")[1])
+        metadata = yaml.safe_load(json.loads(self.body)["content"].split("---\n")[1])
+        if not isinstance(metadata.get("license", ""), str | list):
+            raise Refusal(400, errors=[{"message": '"license" must be a string'}])
         return {}
 
     def may_write(self):
@@ -186,8 +200,14 @@ class Handler(BaseHTTPRequestHandler):
                     files[path] = self.server.blobs[oid]
                 case {"key": "deletedFile", "value": {"path": path}}:
                     del files[path]
-        sha = self.repo.commit(files)
-        return {"commitUrl": f"{self.server.url}/{self.name}/commit/{sha}", "commitOid": sha}
+        url, pull_request = f"{self.server.url}/{self.name}", {}
+        if self.is_proposal("commit"):
+            self.repo.pull_requests.append(files)
+            sha = digest(repr(files).encode())
+            pull_request = {"pullRequestUrl": f"{url}/discussions/{len(self.repo.pull_requests)}"}
+        else:
+            sha = self.repo.commit(files)
+        return {"commitUrl": f"{url}/commit/{sha}", "commitOid": sha, **pull_request}
 
 
 def digest(content):
