@@ -21,6 +21,7 @@ from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_code import attach_code
 from hateful_memes.models.hub_errors import hub_refusal
+from hateful_memes.models.hub_repository import TRAINED_ON_FILE
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.modeling_base import require_all_weights
 from hateful_memes.models.processor import MemeProcessor
@@ -29,7 +30,6 @@ from hateful_memes.runtime.files import locked, staging
 from hateful_memes.runtime.messages import first_line, quiet_transformers
 
 CONFIG_FILE = "config.json"
-TRAINED_ON_FILE = "trained_on.json"
 _WRITING, _WRITTEN = ".writing", ".written"
 
 

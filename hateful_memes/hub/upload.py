@@ -16,7 +16,7 @@ from hateful_memes.checkpoint.card import model_card, naming_repository
 from hateful_memes.checkpoint.folder import CONFIG_FILE, read_config
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, checkpoint_files, upload_checkpoint
-from hateful_memes.models.hub_repository import Repository
+from hateful_memes.models.hub_repository import Repository, is_data
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.modeling_base import works_without_memory
 from hateful_memes.runtime.files import write_text
@@ -67,7 +67,8 @@ def push(
 ) -> str:
     """Upload a checkpoint, from a folder or from the Hub, with its card. Return the repository's full id.
 
-    A new repository is private unless `public` is set. A memory goes to a public one only with `include_data`.
+    A new repository is private unless `public` is set. A memory goes to a public one only with `include_data`,
+    and `trained_on.json` is left out of one without it. `without_memory` leaves both out of any repository.
 
         >>> push("runs/fusion", "your-name/memes", public=True, without_memory=True)
         'your-name/memes'
@@ -92,8 +93,8 @@ def push_folder(folder: Path, repository: Repository, without_memory: bool = Fal
         if not (copy / PROCESSOR_FILE).exists():
             raise UserError(f"Expected a whole checkpoint, but {folder} has no {PROCESSOR_FILE}. Save its processor.")
         drops_memory = without_memory and (copy / MEMORY_FILE).exists()
-        if drops_memory:
-            (copy / MEMORY_FILE).unlink()
+        for name in filter(is_data, checkpoint_files(copy) if without_memory else ()):
+            (copy / name).unlink()
         repository.prepare(holds_data=(copy / MEMORY_FILE).exists())  # It gives the card the owner's name.
         # The saved card may have its owner's edits, but its results were found with the memory.
         is_current = (copy / CARD_FILE).exists() and not drops_memory

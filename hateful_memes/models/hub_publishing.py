@@ -14,8 +14,7 @@ from huggingface_hub import CommitInfo
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from .errors import UserError
-from .hub_repository import Repository
-from .memory import MEMORY_FILE
+from .hub_repository import DATA_FILES, Repository
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ _TOKENIZER = (
 _PARTS = {
     "config.json": (
         *("model.safetensors", "model-?????-of-?????.safetensors", "model.safetensors.index.json"),
-        *(MEMORY_FILE, "trained_on.json"),
+        *DATA_FILES,
     ),
     PROCESSOR_FILE: (*_TOKENIZER, *(f"sentence_tokenizer/{name}" for name in _TOKENIZER)),
 }

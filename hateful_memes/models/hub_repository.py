@@ -16,6 +16,9 @@ from .memory import MEMORY_FILE
 
 log = logging.getLogger(__name__)
 
+TRAINED_ON_FILE = "trained_on.json"  # With its hashes, anyone can confirm a guess at a training text.
+DATA_FILES = (MEMORY_FILE, TRAINED_ON_FILE)
+
 _DATA = {
     "model": "The checkpoint's memory holds training texts",
     "dataset": "An export holds memes, which may be licensed",
@@ -37,11 +40,11 @@ class Repository:
     include_data: bool = False
     token: str | bool | None = field(default=None, repr=False)
 
-    def prepare(self, holds_data: bool, is_proposal: bool = False) -> None:
+    def prepare(self, holds_data: bool, is_proposal: bool = False) -> bool:
         """Create the repository if need be, and refuse an upload that would fail or is unsafe.
 
         `name` gains its owner if it had none. Visibility can change at any time, so every upload asks again.
-        A proposal goes to a pull request, which needs no write access.
+        A proposal goes to a pull request, which needs no write access. Return whether data may go there.
         """
         withheld = holds_data and not self.include_data
         if withheld and self.public:
@@ -56,11 +59,12 @@ class Repository:
             is_private = self._is_private()
             if withheld and not is_private:
                 raise self._refusal("is")
-            if self.public and is_private and not self.include_data and self._ever_held_a_memory():
+            if self.public and is_private and not self.include_data and (file := self._data_in_history()):
                 raise UserError(
-                    f"{self.name} is private, and its history holds a memory of training texts that would become "
-                    f"public with it. Push to a new repository, or {_CONSENT}."
+                    f"{self.name} is private, and its history holds {file}, which would become public with it and "
+                    f"give training texts away. Push to a new repository, or {_CONSENT}."
                 )
+        return self.include_data or (is_private and not self.public)
 
     def upload(
         self,
@@ -77,7 +81,10 @@ class Repository:
         It is one commit, where `upload_folder` may make several, so the Hub never holds half of an upload.
         """
         is_proposal = create_pr or (revision or "").startswith("refs/pr/")
-        self.prepare(self.repo_type == "dataset" or MEMORY_FILE in files, is_proposal)
+        needed = {name: file for name, file in files.items() if name != TRAINED_ON_FILE}
+        if not self.prepare(self.repo_type == "dataset" or any(map(is_data, needed)), is_proposal) and needed != files:
+            log.info("%s is left out of a public repository. To publish it, %s.", TRAINED_ON_FILE, _CONSENT)
+            files = needed
         with self._explaining_errors(about_the_token=(401,)):  # By now, a 403 has another cause, such as a full quota.
             if revision and not is_proposal:
                 self._api.create_branch(self.name, repo_type=self.repo_type, branch=revision, exist_ok=True)
@@ -93,8 +100,8 @@ class Repository:
             )
             if self.public and self._is_private():
                 self._api.update_repo_settings(self.name, repo_type=self.repo_type, private=False)
-        if MEMORY_FILE in stale:
-            log.warning("The memory was removed from %s, but its earlier commits still hold it.", self.name)
+        if removed := ", ".join(filter(is_data, stale)):
+            log.warning("Removed %s from %s, but its earlier commits still hold that data.", removed, self.name)
         return commit
 
     @property
@@ -115,11 +122,11 @@ class Repository:
             if error.response.status_code != 404:  # A mirror may lack this check; the commit then makes it.
                 raise
 
-    def _ever_held_a_memory(self) -> bool:
+    def _data_in_history(self) -> str | None:
         refs = self._api.list_repo_refs(self.name, include_pull_requests=True)
         tips = {ref.target_commit for ref in (*refs.branches, *refs.tags, *(refs.pull_requests or []))}
         commits = {commit.commit_id for tip in tips for commit in self._api.list_repo_commits(self.name, revision=tip)}
-        return any(PurePosixPath(name).name == MEMORY_FILE for commit in commits for name in self._files(commit))
+        return next((name for commit in commits for name in self._files(commit) if is_data(name)), None)
 
     def _refusal(self, verb: str) -> UserError:
         weights_alone = " `hateful-memes push --without-memory` uploads the weights alone, if they work without it."
@@ -144,6 +151,11 @@ class Repository:
                     f"Expected write access to {self.name}, but the token was refused ({cause}). {_LOG_IN}"
                 ) from error
             raise OSError(f"Cannot upload to {self.name} ({cause}).") from error
+
+
+def is_data(name: str) -> bool:
+    """Whether a file of a checkpoint, in whichever folder of a repository, gives memes away."""
+    return any(map(PurePosixPath(name).match, DATA_FILES))
 
 
 def matches(name: str, patterns: Collection[str]) -> bool:

@@ -13,7 +13,7 @@ from hateful_memes.hub import upload
 from hateful_memes.systems.registry import BUILT_IN
 from tests.hub.stand_in import READ_TOKEN, TOKEN, Repo
 
-REPO, MEMORY = "your-name/memes", "memory.safetensors"
+REPO, MEMORY, TRAINED_ON = "your-name/memes", "memory.safetensors", "trained_on.json"
 
 
 def saved_files(folder):
@@ -91,7 +91,7 @@ def test_a_stale_memory_is_removed_and_its_history_stays_private(checkpoint, hub
     hateful_memes.push(checkpoint("fusion"), REPO)
     repo = hub.models[REPO]
     repo.commit(repo.files | {"LICENSE": b"mine"})
-    assert "earlier commits still hold it" in command("push", checkpoint("fusion"), REPO, "--without-memory").err
+    assert "earlier commits still hold" in command("push", checkpoint("fusion"), REPO, "--without-memory").err
     assert {MEMORY, "LICENSE"} & repo.files.keys() == {"LICENSE"}
 
     assert "history" in command("push", checkpoint("fusion"), REPO, "--without-memory", "--public").err
@@ -101,11 +101,47 @@ def test_a_stale_memory_is_removed_and_its_history_stays_private(checkpoint, hub
     assert repo.files.keys() == {"LICENSE", *saved_files(checkpoint("txtbert"))}
 
 
+@pytest.mark.parametrize(
+    ("was_private", "options", "goes_up"),
+    [
+        (None, [], True),
+        (None, ["--public"], False),
+        (None, ["--without-memory"], False),
+        (None, ["--public", "--include-data"], True),
+        (True, ["--public"], False),
+        (False, [], False),
+        (False, ["--include-data"], True),
+    ],
+)
+def test_the_training_memes_hashes_are_data(was_private, options, goes_up, checkpoint, hub, command):
+    hub.models |= {} if was_private is None else {REPO: Repo(private=was_private)}
+    assert command("push", checkpoint("txtbert"), REPO, *options).status == 0
+    assert (TRAINED_ON in hub.models[REPO].files) == goes_up
+    assert bool(load_checkpoint(REPO).trained_on) == goes_up
+
+
+def test_hashes_in_the_history_keep_a_repository_private(checkpoint, hub, command):
+    hateful_memes.push(checkpoint("txtbert"), REPO)
+    classify = hateful_memes.pipeline(checkpoint("txtbert"), precision="fp32")
+    classify.push_to_hub(REPO)
+    assert TRAINED_ON not in hub.models[REPO].files
+    assert f"history holds {TRAINED_ON}" in command("push", checkpoint("txtbert"), REPO, "--public").err
+    with pytest.raises(UserError, match="history"):
+        classify.push_to_hub(REPO, private=False)
+    assert hub.models[REPO].private
+
+
+def test_hashes_that_are_public_already_are_taken_down(checkpoint, hub, command):
+    hateful_memes.push(checkpoint("txtbert"), REPO, public=True, include_data=True)
+    assert "earlier commits still hold" in command("push", checkpoint("txtbert"), REPO).err
+    assert TRAINED_ON not in hub.models[REPO].files
+
+
 def test_a_checkpoint_on_the_hub_can_be_pushed_on(checkpoint, hub):
     hateful_memes.push(checkpoint("imgbert"), REPO)
     hub.models["your-name/copy"] = Repo(private=True)
     hateful_memes.push(REPO, "your-name/copy", public=True)
-    assert hub.models["your-name/copy"].files.keys() == hub.models[REPO].files.keys()
+    assert hub.models["your-name/copy"].files.keys() == hub.models[REPO].files.keys() - {TRAINED_ON}
     assert b'checkpoint = "your-name/copy"' in hub.models["your-name/copy"].files["README.md"]
     assert not hub.models["your-name/copy"].private
 

@@ -59,6 +59,7 @@ def test_a_server_error_in_mid_upload_loses_nothing(failing, train, hub, command
     hub.before.clear()
     assert command(*shlex.split(outcome.err.splitlines()[-1])[1:]).status == 0
     assert hub.models[REPO].files["model.safetensors"] == (tmp_path / "run" / "model.safetensors").read_bytes()
+    assert "trained_on.json" not in hub.models[REPO].files
 
 
 def test_refusals_come_before_training(train, hub, tmp_path, monkeypatch):
