@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
@@ -100,10 +101,13 @@ def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, A
 def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpoint:
     """Load in fp32. No code of the checkpoint's is run, and nothing is unpickled."""
     pinning = {key: hub_options.get(key) for key in ("revision", "token", "cache_dir", "local_files_only")}
-    hub_options["revision"] = resolve_revision(name, **pinning)  # All parts from one commit, while a run pushes more.
+    # All parts come from one commit, while a run pushes more.
+    hub_options["revision"] = pinning["revision"] = resolve_revision(name, **pinning)
     read_config(name, **hub_options)
     name = os.fspath(name)
     try:
+        if not Path(name).is_dir():  # Transformers would take weights that did not download for missing ones.
+            snapshot_download(name, allow_patterns="model*.safetensors", **pinning)
         with quiet_transformers():
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 name,
