@@ -1,10 +1,13 @@
 """The options of every command that takes DATA."""
 
 import argparse
-from dataclasses import asdict
-from typing import Any
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from hateful_memes.data.options import SCHEMES, ReadOptions
+
+if TYPE_CHECKING:
+    from datasets import DatasetDict
 
 DATA_HELP = "a folder, a zip, one table file, a Hub dataset id, or `woah` for the public annotations"
 
@@ -26,10 +29,18 @@ def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = Fal
     add("--text-column", metavar="NAME", help="the column with a meme's words (default: text)")
     add("--image-column", metavar="NAME", help="the column with its image (default: image, img or file_name)")
     add("--label-column", action="append", dest="label_columns", metavar="NAME", help="a task's column; repeatable")
-    add("--empty-label", metavar="VALUE", help="the value in your label columns that means harmless")
+    add("--empty-label", action="append", metavar="VALUE", help="a label value that means harmless; repeatable")
     add("--skip-missing", action="store_true", default=None, help="drop memes whose image is missing or unreadable")
 
 
 def data_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as keywords of `load_memes`."""
-    return {name: value for name in asdict(ReadOptions()) if (value := getattr(args, name, None)) is not None}
+    names = [field.name for field in fields(ReadOptions) if field.name != "task"]
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def load_data(args: argparse.Namespace) -> "DatasetDict":
+    """The memes of one DATA or of several."""
+    from hateful_memes.data.load import load_memes
+
+    return load_memes(args.data, getattr(args, "task", None), **data_options(args))

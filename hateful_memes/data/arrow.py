@@ -8,7 +8,7 @@ import pyarrow as pa
 from datasets import ClassLabel, Dataset, DatasetInfo, Features, Image, List, NamedSplit, Value
 
 from hateful_memes.data.columns import describe
-from hateful_memes.data.label_values import read_votes
+from hateful_memes.data.label_values import Labels, read_votes
 from hateful_memes.data.labelled import LabelledTable
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import Record, cell_text
@@ -67,7 +67,9 @@ def _cells(table: LabelledTable, column: str, feature: Any) -> list[Any]:
     return [cell_text(record.row.values.get(column)) for record in table.records]
 
 
-def _classes(task: Task, labels: tuple[str, ...]) -> int | list[int]:
+def _classes(task: Task, labels: Labels) -> int | list[int] | None:
+    if labels is None:
+        return None
     return len(labels) if len(task.labels) == 1 else [task.labels.index(label) for label in labels]
 
 

@@ -20,6 +20,7 @@ class SplitReport:
     memes: int
     without_text: int
     labels: dict[str, int]  # By `task/label`. Tasks for which the split is not labelled are left out.
+    unlabelled: dict[str, int]  # By task, where only some of the split's memes are labelled for it.
     missing_images: list[str]
     unreadable_images: list[str]
 
@@ -82,11 +83,12 @@ def _report_split(table: LabelledTable, hashes: Sequence[str | None], has_images
         memes=len(table),
         without_text=sum(meme.text is None for meme in table.memes),
         labels={
-            f"{task.name}/{label}": sum(label in row for row in rows)
+            f"{task.name}/{label}": sum(label in row for row in rows if row)
             for task, rows in table.labels.items()
             if rows is not None
             for label in task.labels
         },
+        unlabelled={task.name: rows.count(None) for task, rows in table.labels.items() if rows and None in rows},
         missing_images=[image_name(meme) for meme in unhashed if not is_present(meme.image)],
         unreadable_images=[image_name(meme) for meme in unhashed if is_present(meme.image)],
     )
@@ -115,6 +117,8 @@ def format_report(report: Report) -> str:
     counts: dict[str, list[int | None]] = {"memes": [split.memes for split in splits]}
     for label in dict.fromkeys(label for split in splits for label in split.labels):
         counts[label] = [split.labels.get(label) for split in splits]
+    for task in dict.fromkeys(task for split in splits for task in split.unlabelled):
+        counts[f"not labelled for {task}"] = [split.unlabelled.get(task) for split in splits]
     counts["no text (needs OCR)"] = [split.without_text for split in splits]
     if report.has_images:
         counts["missing images"] = [len(split.missing_images) for split in splits]

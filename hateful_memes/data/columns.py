@@ -8,10 +8,12 @@ import numpy as np
 from datasets import ClassLabel, Dataset
 
 from hateful_memes.data.image_files import image_name, is_present
-from hateful_memes.data.label_values import Labels, gold_matrix, label_key, woah_task, yes_or_no
+from hateful_memes.data.label_values import Labels, gold_matrix, label_key, yes_or_no
+from hateful_memes.data.options import column_name
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import cell_text
-from hateful_memes.data.tables import column_name
+from hateful_memes.data.tables import a_few
+from hateful_memes.data.tasks import woah_task
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, Task
 from hateful_memes.models.meme import Meme
@@ -46,11 +48,12 @@ def _classes(dataset: Dataset) -> dict[Task, tuple[str, list[str | None]]]:
 def _labels(dataset: Dataset) -> dict[Task, list[Labels] | None]:
     labels: dict[Task, list[Labels] | None] = {}
     for task, (column, meanings) in _classes(dataset).items():
-        rows = [cell if isinstance(cell, list) else [cell] for cell in _cells(dataset, column)]
-        if any(index is None or index < 0 for row in rows for index in row):
-            labels[task] = None
-        else:
-            labels[task] = [tuple(label for index in row if (label := meanings[index])) for row in rows]
+        cells = [cell if isinstance(cell, list) else [cell] for cell in _cells(dataset, column)]
+        rows = [
+            None if None in cell or -1 in cell else tuple(label for index in cell if (label := meanings[index]))
+            for cell in cells
+        ]
+        labels[task] = None if rows and rows.count(None) == len(rows) else rows
     return labels
 
 
@@ -68,25 +71,36 @@ def config_columns(dataset: Dataset) -> dict[str, list[str]]:
 
 
 def is_labelled(dataset: Dataset) -> bool:
-    """Whether every meme is labelled for every task."""
-    labels = _labels(dataset)
-    return bool(labels) and None not in labels.values()
+    """Whether any meme is labelled for any task."""
+    return any(_labels(dataset).values())
 
 
 def gold_of(dataset: Dataset, tasks: Sequence[Task]) -> np.ndarray:
-    """0/1 float32 `[memes, labels]`, with columns as `task_columns(tasks)`. A label the data never shows is 0."""
+    """Float32 `[memes, labels]`, with columns as `task_columns(tasks)`: 0, 1, or NaN where a meme is not labelled.
+
+    A label that the data never shows is 0, and a task that it lacks is NaN. With no label at all, it is an error.
+    """
     return gold_matrix(_labels(dataset), tasks, f"The split '{dataset.split}'" if dataset.split else "The data")
+
+
+def labelled_rows(dataset: Dataset, tasks: Sequence[Task]) -> Dataset:
+    """The memes that are labelled for at least one of the tasks. There may be none."""
+    try:
+        kept = np.flatnonzero(~np.isnan(gold_of(dataset, tasks)).all(axis=1))
+    except UserError:
+        return dataset.select([])
+    return dataset if len(kept) == len(dataset) else dataset.select(kept)
 
 
 def column_of(dataset: Dataset, name: str) -> list[str]:
     """A column or a task's labels as strings. A missing value is "", and a list is joined with `;`."""
     for task, labels in _labels(dataset).items():
         if column_name(task.name) == column_name(name) and labels is not None:
-            return [";".join(row) or task.empty or "" for row in labels]
+            return ["" if row is None else ";".join(row) or task.empty or "" for row in labels]
     for column in dataset.column_names:
         if column_name(column) == column_name(name):
             return [cell_text(cell) or "" for cell in _cells(dataset, column)]
-    raise UserError(f"Expected a column {name!r}, but found {dataset.column_names}. Name one of those.")
+    raise UserError(f"Expected a column {name!r}, but found {a_few(dataset.column_names)}. Name one of those.")
 
 
 def memes_of(dataset: Dataset) -> list[Meme]:

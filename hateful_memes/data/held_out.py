@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,12 @@ from datasets import Dataset
 
 from hateful_memes.data.columns import is_labelled
 from hateful_memes.data.load import load_memes, load_table
+from hateful_memes.data.options import ReadOptions
 from hateful_memes.data.origin import Origin
+from hateful_memes.data.records import options_that_apply
 from hateful_memes.data.sources import locate
 from hateful_memes.data.splits import validation_name
-from hateful_memes.data.tables import KNOWN_COLUMNS, column_name, is_table, read_rows
+from hateful_memes.data.tables import is_table
 from hateful_memes.models.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -53,18 +54,11 @@ def with_columns_of_training(
     data: str | os.PathLike[str], run: Mapping[str, Any], options: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`options`, and where they name none, the columns that training read and that this data has too."""
-    origin = Origin.from_json(run.get("data", {}))
-    trained = {key: getattr(origin, key) for key in ("text_column", "image_column", "label_columns")}
-    inherited: dict[str, Any] = {"empty_label": origin.empty_label}
-    if _named_columns(trained):
-        needed = [*KNOWN_COLUMNS, *_named_columns(trained), *_named_columns(options)]
-        tables = [table for tables in locate(data).tables.values() for table in tables]
-        present = {name for table in tables for row in islice(read_rows(table, needed), 100) for name in row.values}
-        inherited["label_columns"] = [name for name in trained.pop("label_columns") if name in present]
-        inherited |= {key: name for key, name in trained.items() if name and column_name(name) in present}
-    return {**inherited, **options}
-
-
-def _named_columns(options: Mapping[str, Any]) -> list[str]:
-    names = (options.get("text_column"), options.get("image_column"), *options.get("label_columns", ()))
-    return [column_name(name) for name in names if name]
+    origin, keys = (
+        Origin.from_json(run.get("data", {})),
+        ("text_column", "image_column", "label_columns", "empty_label"),
+    )
+    trained = ReadOptions(**{key: getattr(origin, key) for key in keys})
+    if trained.named_columns:
+        trained = options_that_apply(locate(data), trained, ReadOptions(**options).named_columns)
+    return {key: getattr(trained, key) for key in keys} | dict(options)

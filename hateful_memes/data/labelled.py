@@ -11,12 +11,13 @@ import numpy as np
 from hateful_memes.data import woah
 from hateful_memes.data.ids import canonical_id
 from hateful_memes.data.image_files import store
-from hateful_memes.data.label_values import Labels, find_tasks, gold_matrix, read_labels
+from hateful_memes.data.label_values import Labels, gold_matrix, read_labels
 from hateful_memes.data.options import ReadOptions
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import MemeReader, PathName, Record
 from hateful_memes.data.sources import Source
 from hateful_memes.data.tables import parquet_metadata
+from hateful_memes.data.tasks import find_tasks
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, Task, tasks_from_json
 from hateful_memes.models.meme import Meme
@@ -28,7 +29,7 @@ EXPORT_KEY = "hateful_memes"  # An exported Parquet file keeps its tasks and ori
 
 @dataclass(frozen=True)
 class LabelledTable:
-    """Memes and, for each task, their labels: None where the table is not labelled for it."""
+    """Memes and, for each task, their labels: None where no row is labelled for it."""
 
     name: str
     records: list[Record]
@@ -48,15 +49,18 @@ class LabelledTable:
 
     @property
     def is_labelled(self) -> bool:
-        return bool(self.labels) and None not in self.labels.values()
+        return any(row is not None for rows in self.labels.values() for row in rows or ())
 
     def gold(self, tasks: Sequence[Task]) -> np.ndarray:
-        """0/1 float32 `[memes, labels]`, with columns as `task_columns(tasks)`."""
+        """Float32 `[memes, labels]`, with columns as `task_columns(tasks)`: 0, 1, or NaN where not labelled."""
         return gold_matrix(self.labels, tasks, self.name)
 
     def select(self, indices: Sequence[int]) -> "LabelledTable":
         labels = {task: rows and [rows[index] for index in indices] for task, rows in self.labels.items()}
         return replace(self, records=[self.records[index] for index in indices], labels=labels)
+
+    def without_images(self) -> "LabelledTable":
+        return replace(self, records=[replace(row, meme=replace(row.meme, image=None)) for row in self.records])
 
     def repeats(self) -> dict[int, str | None]:
         """The rows whose id an earlier row has: None if the two are the same meme, or else how they differ."""
@@ -93,11 +97,9 @@ class LabelledTable:
         return self.select([index for index in range(len(self)) if index not in repeats])
 
 
-def read_splits(
-    source: Source, options: ReadOptions, tasks: Sequence[str] | None = None, *, needs_content: bool = True
-) -> dict[str, LabelledTable]:
+def read_splits(source: Source, options: ReadOptions, *, needs_content: bool = True) -> dict[str, LabelledTable]:
     """Every row of a source's splits, repeats included."""
-    reader, captions, empty_label = MemeReader(options), options.captions, options.empty_label
+    reader, captions = MemeReader(options), options.captions
     pooled = options.split != "official"  # All but the test files are then for training.
     splits: dict[str, list[Record]] = {}
     for name, paths in source.tables.items():
@@ -114,10 +116,8 @@ def read_splits(
     training = [name for name in rows if name == "train" or (pooled and not name.startswith("test"))] or list(rows)
     found = find_tasks(
         [row for name in training for row in rows[name]],
-        {column for name in rows for row in rows[name] for column in row.values},
-        tasks,
-        options.label_columns,
-        empty_label,
+        dict.fromkeys(column for name in rows for row in rows[name] for column in row.values),
+        options,
         declared=tasks_from_json(_export_metadata(source).get("tasks", [])),
     )
     used = frozenset(column for columns in found.values() for column in columns)
@@ -125,7 +125,7 @@ def read_splits(
         name: LabelledTable(
             source.tables[name][0].name,
             records,
-            {task: read_labels(rows[name], task, columns, empty_label) for task, columns in found.items()},
+            {task: read_labels(rows[name], task, columns, options.empty_labels) for task, columns in found.items()},
             used,
         )
         for name, records in splits.items()
@@ -164,7 +164,7 @@ def describe_source(source: Source, files: Mapping[str, LabelledTable]) -> Origi
 def _count_hateful(table: LabelledTable) -> int:
     """It does not matter whether `hate` is among the tasks that were asked for."""
     if labels := table.labels.get(HATE):
-        return sum(map(len, labels))
+        return sum(map(bool, labels))
     return sum(record.row.values.get("gold_hate") == ["hateful"] for record in table.records)
 
 

@@ -8,34 +8,84 @@ from typing import Any
 from datasets import Dataset, DatasetDict
 
 from hateful_memes.data.arrow import to_datasets
-from hateful_memes.data.image_files import expects_images
+from hateful_memes.data.image_files import expects_images, is_present
+from hateful_memes.data.joining import join
+from hateful_memes.data.label_values import NO_LABELS
 from hateful_memes.data.labelled import LabelledTable, describe_source, drop_repeats, read_splits, table_source
 from hateful_memes.data.options import PathName, ReadOptions, column_names
 from hateful_memes.data.origin import Origin
-from hateful_memes.data.sources import locate
+from hateful_memes.data.records import options_that_apply
+from hateful_memes.data.sources import Source, locate
 from hateful_memes.data.splits import split_tables, validation_name, with_readable_images
+from hateful_memes.data.tables import a_few
+from hateful_memes.models.errors import UserError
+from hateful_memes.models.meme import Meme
 
 log = logging.getLogger(__name__)
 
 
-def load_memes(data: PathName, task: str | Sequence[str] | None = None, **options: Any) -> DatasetDict:
-    """Read a folder, a zip, one table file, a Hub dataset id or `"woah"`, and split it.
+def load_memes(
+    data: PathName | Sequence[PathName], task: str | Sequence[str] | None = None, **options: Any
+) -> DatasetDict:
+    """Read a folder, a zip, one table file, a Hub dataset id or `"woah"`, and split it. A list of them is joined.
 
     Every split has the columns `id`, `text`, `image` (unless the data has none) and one per task, which is None where
-    the split has no labels. `task` picks some of the data's tasks; the default is all. The `options` are the
+    a meme is not labelled for it. `task` picks some of the data's tasks; the default is all. The `options` are the
     fields of `ReadOptions`, such as `split`, `image_dir`, `label_columns` and `skip_missing`.
 
         >>> memes = load_memes("woah", task="pc", split="paper")
         >>> {name: len(split) for name, split in memes.items()}
         {'train': 7312, 'validation': 914, 'dev': 914, 'test': 1000}
     """
-    source, how = locate(data), ReadOptions(**options)
-    files = {name: drop_repeats(table) for name, table in read_splits(source, how, column_names(task) or None).items()}
-    tables = split_tables(files, how.split, how.split_seed)
-    origin = describe_source(source, files).read_with(how)
-    if how.split != "official" or validation_name(files) != validation_name(tables):
-        origin = replace(origin, validation_from_train=how.split == "official")
+    how = ReadOptions(column_names(task), **options)
+    sources = [locate(one) for one in (data if isinstance(data, list | tuple) else [data])]
+    tables, origin = _read(sources[0], how) if len(sources) == 1 else _read_several(sources, how)
     return DatasetDict(_finish(tables, origin, how))
+
+
+def _read(source: Source, options: ReadOptions) -> tuple[dict[str, LabelledTable], Origin]:
+    files = {name: drop_repeats(table) for name, table in read_splits(source, options).items()}
+    tables = split_tables(files, options.split, options.split_seed)
+    origin = describe_source(source, files).read_with(options)
+    if options.split != "official" or validation_name(files) != validation_name(tables):
+        origin = replace(origin, validation_from_train=options.split == "official")
+    return tables, origin
+
+
+def _read_several(sources: Sequence[Source], options: ReadOptions) -> tuple[dict[str, LabelledTable], Origin]:
+    """Each is read and split as it would be alone, with those of the options that concern it."""
+    if not sources:
+        raise UserError("Expected at least one DATA, but the list is empty.")
+    if options.captions:
+        raise UserError("The ids in --captions could belong to any of several DATA. Give each a `caption` column.")
+    each = [options_that_apply(source, options) for source in sources]
+    if absent := set(options.named_columns).difference(*(own.named_columns for own in each)):
+        raise UserError(f"Expected a column {min(absent)!r}, but no DATA has one. Check its spelling.")
+    parts = []
+    for source, own in zip(sources, each, strict=True):
+        tables, origin = _read(source, replace(own, task=(), image_dir=None))
+        if own.image_dir and any(meme.image for meme in _memes(tables)) and not _has_pictures(tables):
+            tables, origin = _read(source, replace(own, task=()))
+        elif not expects_images(_memes(tables), None):
+            tables = {name: table.without_images() for name, table in tables.items()}
+        parts.append((tables, origin))
+    tables, origin = join(parts)
+    tasks = {task.name: task for task in next(iter(tables.values())).tasks}
+    if unknown := [name for name in options.task if name not in tasks]:
+        raise UserError(f"Expected the task {unknown[0]!r}, but the data has {a_few(tasks) or 'none'}. {NO_LABELS}")
+    chosen = [tasks[name] for name in options.task or tasks]
+    tables = {
+        name: replace(table, labels={task: table.labels[task] for task in chosen}) for name, table in tables.items()
+    }
+    return tables, origin.read_with(options)
+
+
+def _memes(tables: Mapping[str, LabelledTable]) -> list[Meme]:
+    return [meme for table in tables.values() for meme in table.memes]
+
+
+def _has_pictures(tables: Mapping[str, LabelledTable]) -> bool:
+    return any(is_present(meme.image) for meme in _memes(tables))
 
 
 def load_table(path: PathName, **options: Any) -> Dataset:
@@ -46,7 +96,7 @@ def load_table(path: PathName, **options: Any) -> Dataset:
 
 
 def _finish(tables: Mapping[str, LabelledTable], origin: Origin, options: ReadOptions) -> dict[str, Dataset]:
-    memes = [meme for table in tables.values() for meme in table.memes]
+    memes = _memes(tables)
     with_images = expects_images(memes, options.image_dir)
     if not with_images and any(meme.image for meme in memes):
         log.info("The images that %s names are not there, so only its texts are used. See --image-dir.", origin.name)

@@ -14,6 +14,7 @@ SCHEMES = ("official", "paper", "grouped")
 class ReadOptions:
     """The keywords of `load_memes`, and the data options of every command."""
 
+    task: Sequence[str] = ()
     split: str = "official"
     split_seed: int = 0
     image_dir: PathName | None = None
@@ -21,7 +22,7 @@ class ReadOptions:
     text_column: str | None = None
     image_column: str | None = None
     label_columns: Sequence[str] = ()
-    empty_label: str | None = None
+    empty_label: str | Sequence[str] | None = None
     skip_missing: bool = False
 
     def __post_init__(self) -> None:
@@ -30,6 +31,15 @@ class ReadOptions:
         if not 0 <= self.split_seed < 2**32:
             raise UserError(f"Expected a split seed from 0 to {2**32 - 1}, but found {self.split_seed}.")
         object.__setattr__(self, "label_columns", column_names(self.label_columns))
+        object.__setattr__(self, "task", column_names(self.task))
+
+    @property
+    def named_columns(self) -> tuple[str, ...]:
+        return column_names([name for name in (self.text_column, self.image_column, *self.label_columns) if name])
+
+    @property
+    def empty_labels(self) -> tuple[str, ...]:
+        return (self.empty_label,) if isinstance(self.empty_label, str) else tuple(self.empty_label or ())
 
 
 def column_name(name: object) -> str:

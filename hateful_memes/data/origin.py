@@ -1,11 +1,14 @@
 """Where a data set came from, and how it was read."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from hateful_memes.data.options import ReadOptions
+
+# Joined data says where each meme is from, and which id it had there.
+SOURCE_COLUMN, SOURCE_ID_COLUMN = "data_source", "data_source_id"
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,13 @@ class Origin:
     text_column: str | None = None
     image_column: str | None = None
     label_columns: tuple[str, ...] = ()
-    empty_label: str | None = None
+    empty_label: str | Sequence[str] | None = None
+    sources: tuple["Origin", ...] = ()  # Of data that was joined from several.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label_columns", tuple(self.label_columns))  # JSON gives a list.
+        sources = (source if isinstance(source, Origin) else Origin.from_json(source) for source in self.sources)
+        object.__setattr__(self, "sources", tuple(sources))
 
     def read_with(self, options: ReadOptions) -> "Origin":
         """With those of the options that a checkpoint records. Paths are not among them."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -69,6 +70,18 @@ class Captions:
             names.append(PureWindowsPath(image_name).stem)
         found = (caption for key in (meme.id, *names) if (caption := self._by_id.get(key)) is not None)
         return replace(meme, caption=next(found, meme.caption))
+
+
+def options_that_apply(source: Source, options: ReadOptions, also_known: Sequence[str] = ()) -> ReadOptions:
+    """The options without the columns that this source lacks."""
+    if not options.named_columns:
+        return options
+    needed = [*KNOWN_COLUMNS, *options.named_columns, *also_known]
+    tables = [table for tables in source.tables.values() for table in tables]
+    present = {name for table in tables for row in islice(read_rows(table, needed), 100) for name in row.values}
+    named = {key: getattr(options, key) for key in ("text_column", "image_column")}
+    absent: dict[str, Any] = {key: None for key, name in named.items() if name and column_name(name) not in present}
+    return replace(options, label_columns=[name for name in options.label_columns if name in present], **absent)
 
 
 class MemeReader:

@@ -129,6 +129,7 @@ def _pool(tables: Mapping[str, LabelledTable]) -> LabelledTable:
     ]
     first = next(iter(tables.values()))
     labels: dict[Task, list[Labels] | None] = {
-        task: [row for table in tables.values() for row in table.labels[task] or ()] for task in first.tasks
+        task: [row for table in tables.values() for row in table.labels[task] or [None] * len(table)]
+        for task in first.tasks
     }
     return replace(first, records=records, labels=labels).without_repeats()

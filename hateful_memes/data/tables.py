@@ -38,6 +38,12 @@ class Row:
     delimited: bool = False  # CSV and TSV write a missing value, an empty string and an empty list alike.
 
 
+def a_few(names: Iterable[object], shown: int = 8) -> str:
+    """A list of names that is short enough for a message."""
+    listed = [f"{name!s:.60}" for name in names]
+    return ", ".join(listed[:shown]) + (f" and {len(listed) - shown:,} more" if len(listed) > shown else "")
+
+
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from datasets import Dataset
 from huggingface_hub import DatasetCardData
 
@@ -35,7 +36,7 @@ The configs are {configs}. They share one set of files.
 - Left out because the image was missing or unreadable: {skipped}
 
 `text` is null where none was given, and empty for a meme without words. A task with one label is a `ClassLabel` whose
-second name is that label; any other is a list of labels. A task is null in splits that are not labelled for it.
+second name is that label; any other is a list of labels. A task is null where a meme is not labelled for it.
 
 ## Terms
 
@@ -90,6 +91,7 @@ def _counts(splits: Mapping[str, Dataset]) -> str:
     names = [escape_markdown(f"{task.name}: {label}") for task in tasks for label in task.labels]
     columns = [["", "---", "memes", *names]]
     for name, dataset in splits.items():
-        counts = [f"{n:,.0f}" for n in gold_of(dataset, tasks).sum(0)] if is_labelled(dataset) else ["-"] * len(names)
+        gold = gold_of(dataset, tasks) if is_labelled(dataset) else np.full((1, len(names)), np.nan)
+        counts = ["-" if np.isnan(label).all() else f"{np.nansum(label):,.0f}" for label in gold.T]
         columns.append([name, "---:", f"{len(dataset):,}", *counts])
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))

@@ -30,6 +30,7 @@ def test_every_fault_is_reported(tmp_path, capsys):
         "memes": 4,
         "without_text": 0,
         "labels": {"hate/hateful": 2},
+        "unlabelled": {},
         "missing_images": ["00003.png"],
         "unreadable_images": ["00004.png"],
     }

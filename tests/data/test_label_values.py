@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from hateful_memes import UserError, load_memes
@@ -75,21 +76,93 @@ def test_another_column_gives_its_values_less_the_empty_label(read, column, empt
     [
         ("label", [1, 2], r"line 2: expected 0 or 1 in 'label', but found '2'.*--label-column label"),
         ("label", [1, 0.5], r"found '0.5'"),
-        ("label", [1, None], r"line 2: the value of 'label' is missing"),
-        ("label", [1, ""], r"line 2: the value of 'label' is missing"),
         ("label", [1, "0;1"], r"either 0 or 1"),
         ("gold_pc", [["race"], ["age"]], r"line 2: expected race, .* but found 'age'"),
         ("gold_pc", ["race", "race,sex"], r"found 'race,sex'"),
-        ("labels", [["a"], None], r"line 2: the value of 'labels' is missing"),
+        ("labels", ["cat", "cat, dog"], r"line 2: 'cat, dog' in 'labels' may be one label or several"),
+        ("labels", [[{"name": "cat"}]], r"line 1: expected labels"),
         ("labels", [[0, 1, 0], [1, 0, 0]], r"line 1: expected the names of labels"),
         ("labels", ["['a' 'b']", "a"], r"line 1: expected labels"),
         ("label", [None, None], r"has no labels"),
         ("label", [-1, -1], r"has no labels"),
     ],
 )
-def test_an_unknown_or_missing_value_is_named(read, column, values, message):
+def test_an_unknown_value_is_named(read, column, values, message):
     with pytest.raises(UserError, match=message):
         read(column, values)
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "form", "gold"),
+    [
+        ("label", [1, None, 0], "t.jsonl", [[1], [np.nan], [0]]),
+        ("label", [1, None, 0], "t.parquet", [[1], [np.nan], [0]]),
+        ("label", ["1.0", "", "NA"], "t.csv", [[1], [np.nan], [np.nan]]),
+        ("labels", [["a"], None, []], "t.jsonl", [[1], [np.nan], [0]]),
+        ("labels", ["a", "", "[]"], "t.csv", [[1], [np.nan], [0]]),
+        ("labels", ["a", "", "none"], "t.csv", [[1], [np.nan], [0]]),
+        ("kind", ["a", "", "b"], "t.csv", [[1, 0], [np.nan, np.nan], [0, 1]]),
+    ],
+)
+def test_a_missing_label_is_not_harmless(read, caplog, column, values, form, gold):
+    np.testing.assert_equal(read(column, values, form, label_columns=[column])[1], gold)
+    assert "rows are not labelled" in caplog.text
+
+
+def test_a_blank_list_is_empty_only_where_the_meme_was_judged(tmp_path):
+    table = read_labelled(write(tmp_path / "t.csv", "text,label,labels\na,1,cat\nb,0,\nc,,\n"))
+    np.testing.assert_equal(table.gold(table.tasks), [[1, 1], [0, 0], [np.nan, np.nan]])
+
+
+def test_blanks_beside_ticks_are_harmless_on_request(read):
+    assert read("label", [1, ""], "t.csv", empty_label="")[1] == [[1], [0]]
+    np.testing.assert_equal(read("label", [1, "", 0], "t.csv", empty_label="")[1], [[1], [np.nan], [0]])
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        (["not tasty", "very tasty", "somewhat tasty"], ("somewhat tasty", "very tasty")),
+        (["Non-Spicy", "spicy"], ("spicy",)),
+        (["None", "tasty"], ("tasty",)),
+        (["safe", "not safe"], ("not safe",)),
+        (["neither", "nonsense", "no smoking"], ("no smoking", "nonsense")),
+    ],
+)
+def test_a_value_that_says_harmless_is_no_label(read, values, labels):
+    [task], gold = read("labels", values)
+    assert (task.labels, [any(row) for row in gold]) == (labels, [False] + [True] * len(labels))
+
+
+def test_a_model_that_has_a_harmless_output_still_gets_its_gold(tmp_path):
+    table = read_labelled(write(tmp_path / "t.csv", "id,labels\n1,none\n2,cat\n"))
+    assert table.gold([Task("labels", ("cat", "none"))]).tolist() == [[0, 1], [1, 0]]
+
+
+def test_typed_lists_and_slips(tmp_path, caplog):
+    write(tmp_path / "train.csv", 'text,labels\na,tasty\nb,tuneful\nc,"tasty, tuneful"\nd,tuneful|tasty\ne,none\n')
+    write(tmp_path / "val.csv", "text,labels\nf,tasty\ng,tunefull\nh,none\n")
+    memes, task = load_memes(tmp_path), Task("labels", ("tasty", "tuneful"))
+    assert tasks_of(memes["train"]) == [task]
+    assert gold_of(memes["train"], [task]).tolist() == [[1, 0], [0, 1], [1, 1], [1, 1], [0, 0]]
+    np.testing.assert_equal(gold_of(memes["val"], [task]), [[1, 0], [np.nan, np.nan], [0, 0]])
+    assert f"'tunefull' ({tmp_path / 'val.csv'}, line 3)" in caplog.text
+
+
+def test_label_studios_choices(read):
+    values = ["food", "music", '{"choices": ["food", "music"]}']
+    assert read("topic", values, "t.csv") == ([Task("topic", ("food", "music"))], [[1, 0], [0, 1], [1, 1]])
+
+
+def test_every_empty_label_counts(tmp_path, command):
+    table = write(tmp_path / "t.csv", "text,spice,sweet\na,plain,syrupy\nb,hot,unsweetened\n")
+    columns = ["--label-column", "spice", "--label-column", "sweet"]
+    outcome = command("data", "check", table, *columns, "--empty-label", "plain", "--empty-label", "unsweetened")
+    assert [line.split()[0] for line in outcome.out.splitlines() if line.startswith("s")] == [
+        "spice/hot",
+        "sweet/syrupy",
+    ]
+    assert not outcome.err
 
 
 def test_own_labels_are_those_found_in_training(tmp_path, caplog):
