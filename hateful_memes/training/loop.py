@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import broadcast
+from accelerate.utils import DistributedDataParallelKwargs, broadcast
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy
 from torch.utils.data import DataLoader
@@ -24,6 +24,7 @@ from hateful_memes.models.modeling_base import label_loss
 from hateful_memes.runtime.hardware import fast_math
 from hateful_memes.runtime.processes import on_main, progress
 from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
+from hateful_memes.training.cpu_steps import cheaper_steps
 from hateful_memes.training.optimiser import (
     build_optimiser,
     freeze_lower_layers,
@@ -74,7 +75,9 @@ def fit(stage: Stage, recipe: Recipe, seed: int, state_file: Path) -> list[dict[
 
 
 def _train(stage: Stage, recipe: Recipe, seed: int, state: State, state_file: Path) -> None:
-    accelerator, model = Accelerator(), stage.model
+    # A forward pass then waits for no other process, so each may take a step in its own number of parts.
+    accelerator = Accelerator(kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)])
+    model = stage.model
     freeze_lower_layers(model, recipe.frozen_share)
     if recipe.start_at_priors:
         start_at_priors(model, stage.targets)
@@ -128,7 +131,7 @@ def _run_epoch(
     torch.manual_seed(int(rng.integers(2**62)) + rank)
     total, started = torch.zeros((), device=device), time.perf_counter()
     model.train()
-    with progress(f"{stage.name}, epoch {epoch + 1}", len(stage.targets)) as bar:
+    with progress(f"{stage.name}, epoch {epoch + 1}", len(stage.targets)) as bar, cheaper_steps(stage.model, device):
         for step, parts in enumerate(loader):
             set_learning_rate(optimiser, recipe, epoch * len(batches) + step, epochs * len(batches))
             for number, (inputs, targets) in enumerate(parts, 1):
@@ -150,9 +153,10 @@ def _run_epoch(
 
 
 def _loss(model: nn.Module, inputs: dict[str, Tensor], targets: Tensor, device: torch.device) -> Tensor:
+    non_blocking = device.type == "cuda"  # On MPS, such a copy of a temporary tensor can be corrupted.
     with fast_math(device):
-        logits = model(**{name: value.to(device, non_blocking=True) for name, value in inputs.items()}).logits
-    return label_loss(logits, targets.to(device, non_blocking=True))
+        logits = model(**{name: value.to(device, non_blocking=non_blocking) for name, value in inputs.items()}).logits
+    return label_loss(logits, targets.to(device, non_blocking=non_blocking))
 
 
 class _Batches(torch.utils.data.Dataset):
