@@ -23,7 +23,8 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--text-model",
         metavar="ID",
-        help=f"a Transformers encoder (default: {Settings.text_model}){alone} --sentence-model",
+        help=f"a Transformers encoder (default: {Settings.text_model}, and BERT-base with --recipe paper)"
+        f"{alone} --sentence-model",
     )
     add("--image-model", metavar="ID", help=f"a timm model (default: {Settings.image_model}){alone} --fusion-model")
     add("--fusion-model", metavar="ID", help=f"Fusion's CLIP-like encoder (default: {Settings.fusion_model})")

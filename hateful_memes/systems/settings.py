@@ -11,13 +11,15 @@ from hateful_memes.systems.declaration import System
 from hateful_memes.systems.registry import all_systems, system_named
 from hateful_memes.training.recipes import RECIPES, Recipe
 
+PAPER_TEXT_MODEL = "google-bert/bert-base-uncased"  # The default under the paper's recipe.
+
 
 @dataclass(frozen=True)
 class Settings:
     """The options of `train` and `benchmark`. `epochs`, `learning_rate` and `batch_size` override the recipe's."""
 
     recipe: str = "default"
-    text_model: str = "google-bert/bert-base-uncased"
+    text_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     image_model: str = "timm/densenet121.tv_in1k"
     fusion_model: str = "google/siglip2-base-patch16-224"
     sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
@@ -49,6 +51,8 @@ class Settings:
         for general, own in first.aliases.items():
             if not others and general in given:
                 given.setdefault(own, given.pop(general))
+        if given.get("recipe") == "paper":
+            given.setdefault("text_model", PAPER_TEXT_MODEL)
         return cls(**given)
 
     @property

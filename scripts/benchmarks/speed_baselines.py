@@ -24,7 +24,7 @@ from transformers import (
 from hateful_memes.models.meme import Meme
 from hateful_memes.runtime.hardware import has_bf16
 from hateful_memes.runtime.processes import launched
-from hateful_memes.systems.settings import Settings
+from hateful_memes.systems.settings import PAPER_TEXT_MODEL, Settings
 
 Work = Callable[[Sequence[Meme]], object]
 
@@ -34,9 +34,9 @@ DEVICE = launched().device
 
 def _bert(**options: Any) -> tuple[Any, Any]:
     model = AutoModelForSequenceClassification.from_pretrained(
-        Settings.text_model, num_labels=1, problem_type="multi_label_classification", **options
+        PAPER_TEXT_MODEL, num_labels=1, problem_type="multi_label_classification", **options
     )
-    return model.to(DEVICE), AutoTokenizer.from_pretrained(Settings.text_model)
+    return model.to(DEVICE), AutoTokenizer.from_pretrained(PAPER_TEXT_MODEL)
 
 
 def _batches(memes: Sequence[Meme]) -> list[Sequence[Meme]]:
@@ -52,7 +52,7 @@ def _images(memes: Sequence[Any]) -> list[Image.Image]:
 
 
 def longest(memes: Sequence[Meme]) -> int:
-    return max(map(len, AutoTokenizer.from_pretrained(Settings.text_model)(_texts(memes)).input_ids))
+    return max(map(len, AutoTokenizer.from_pretrained(PAPER_TEXT_MODEL)(_texts(memes)).input_ids))
 
 
 def authors_training(length: int) -> Work:
