@@ -8,6 +8,7 @@ METRIC_PATH = str(Path(__file__).parent / "evaluation" / "task_auc")
 
 # Each name loads on first use, so that importing the package does not import torch.
 _HOMES = {
+    "System": "systems.declaration",
     "UserError": "models.errors",
     "add_to_memory": "memory.edits",
     "list_memory": "memory.edits",
@@ -18,6 +19,8 @@ _HOMES = {
     "explanation_page": "explanations.explainer",
     "pipeline": "inference.loading",
     "push": "hub.upload",
+    "register_model": "models.registry",
+    "register_system": "systems.registry",
     "train": "workflows.train",
     "load_memes": "data.load",
     "score": "evaluation.score_files",

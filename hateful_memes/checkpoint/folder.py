@@ -29,6 +29,7 @@ from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.tensor_files import apply_umask
 from hateful_memes.runtime.files import locked, staging
 from hateful_memes.runtime.messages import first_line, quiet_transformers
+from hateful_memes.runtime.plugins import load_plugins
 
 CONFIG_FILE = "config.json"
 _WRITING, _WRITTEN = ".writing", ".written"
@@ -81,6 +82,7 @@ def _move_in(folder: Path) -> None:
 
 def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, Any]:
     """The config of a checkpoint in a folder or on the Hub. Anything else is refused."""
+    load_plugins()  # They may register the model's class.
     folder = Path(name)
     if (folder / _WRITTEN / CONFIG_FILE).exists():  # A save was killed in its last moment, or is in it now.
         with locked(folder, wait=5):
