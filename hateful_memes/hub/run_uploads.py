@@ -6,10 +6,11 @@ from pathlib import Path
 from threading import Event, Lock, Thread
 
 from hateful_memes.hub.consent import refuse_idle_consent
-from hateful_memes.hub.upload import MEMORY_IS_OPTIONAL, check_access, push_folder
+from hateful_memes.hub.upload import check_access, push_folder
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_repository import Repository
 from hateful_memes.runtime.processes import is_main, on_main
+from hateful_memes.systems.registry import system_named
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,6 @@ def start_uploads(folder: Path, system: str, repo: str | None, public: bool, inc
     if repo is None:
         refuse_idle_consent(public, include_data)
         return None
-    holds_data = system in MEMORY_IS_OPTIONAL
+    holds_data = system_named(system).has_memory
     repository = on_main(lambda: check_access(repo, public=public, holds_data=holds_data, include_data=include_data))
     return RunUploads(folder, repository) if is_main() else None

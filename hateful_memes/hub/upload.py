@@ -23,9 +23,6 @@ from hateful_memes.runtime.files import write_text
 
 log = logging.getLogger(__name__)
 
-# Each system that has a memory, and whether it works without.
-MEMORY_IS_OPTIONAL = {"mnn-base": False, "mnn-bert": False, "txtrac": False, "txtimgrac": False, "fusion": True}
-
 _SHARDS = f"data/*-?????-of-?????-{'[0-9a-f]' * 16}.parquet"
 _SNAPSHOT_ATTEMPTS = 10
 

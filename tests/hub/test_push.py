@@ -30,7 +30,7 @@ def test_the_whole_checkpoint_goes_up_privately_and_nothing_else(system, checkpo
     repo = hub.models[REPO]
     assert repo.private
     assert repo.files.keys() == saved_files(checkpoint(system))
-    assert (MEMORY in repo.files) == (system in upload.MEMORY_IS_OPTIONAL)
+    assert (MEMORY in repo.files) == BUILT_IN[system].has_memory
     assert not [name for name, content in repo.files.items() if os.fsencode(tmp_path.parent) in content]
     assert f'checkpoint = "{REPO}"\n' in repo.files["README.md"].decode()
     assert (folder / "README.md").read_bytes() == (checkpoint(system) / "README.md").read_bytes()
