@@ -17,6 +17,7 @@ _HOMES = {
     "ensemble": "workflows.ensemble",
     "explain": "explanations.explainer",
     "explanation_page": "explanations.explainer",
+    "export": "workflows.export",
     "pipeline": "inference.loading",
     "push": "hub.upload",
     "register_model": "models.registry",

@@ -22,6 +22,7 @@ from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_code import attach_code
 from hateful_memes.models.hub_errors import hub_refusal
+from hateful_memes.models.hub_publishing import ENDPOINT_FILES
 from hateful_memes.models.hub_repository import TRAINED_ON_FILE
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.modeling_base import require_all_weights
@@ -32,6 +33,7 @@ from hateful_memes.runtime.messages import first_line, quiet_transformers
 from hateful_memes.runtime.plugins import load_plugins
 
 CONFIG_FILE = "config.json"
+ENDPOINT_FOLDER = Path(__file__).with_name("endpoint")
 _WRITING, _WRITTEN = ".writing", ".written"
 
 
@@ -56,6 +58,8 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
             checkpoint.model.save_pretrained(aside)
             apply_umask(aside.glob("*.safetensors"))
             checkpoint.processor.save_pretrained(aside)
+            for name in ENDPOINT_FILES:
+                shutil.copyfile(ENDPOINT_FOLDER / name, aside / name)
             write_card(aside)
             (aside / TRAINED_ON_FILE).write_text(json.dumps(sorted(checkpoint.trained_on)))
             (aside / ".contents").write_text("\n".join(file.name for file in aside.iterdir()))

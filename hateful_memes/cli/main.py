@@ -20,6 +20,7 @@ COMMANDS: tuple[str, ...] = (
     "ensemble",
     "benchmark",
     "data",
+    "export",
     "push",
     "memory",
     "explain",

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from functools import wraps
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 CARD_FILE = "README.md"
 PROCESSOR_FILE = "processor_config.json"
+ENDPOINT_FILES = ("handler.py", "requirements.txt")
 
 _TOKENIZER = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
@@ -40,7 +42,7 @@ _PUSH_OPTIONS = ("private", "include_data", "token", "revision", "create_pr", "c
 
 def checkpoint_files(folder: Path) -> dict[str, Path]:
     """All that may be uploaded from a folder, by name. The state of a run and a user's own files are not among them."""
-    patterns = [CARD_FILE, *_CODE_ROOTS, *_PARTS, *(pattern for part in _PARTS.values() for pattern in part)]
+    patterns = [CARD_FILE, *ENDPOINT_FILES, *_CODE_ROOTS, *_PARTS, *chain(*_PARTS.values())]
     files = {file for pattern in patterns for file in folder.glob(pattern) if file.is_file()}
     files |= {Path(each) for file in files if file.name in _CODE_ROOTS for each in get_relative_import_files(file)}
     return {file.relative_to(folder).as_posix(): file for file in sorted(files)}

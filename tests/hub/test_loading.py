@@ -10,12 +10,9 @@ from transformers import AutoModelForSequenceClassification, AutoProcessor
 
 import hateful_memes
 from tests.hub.stand_in import READ_TOKEN, TOKEN, Refusal
+from tests.results import scores
 
 REPO = "your-name/memes"
-
-
-def scores(results):
-    return [entry["score"] for entry in results]
 
 
 def auto_classes(meme, **options):
@@ -25,7 +22,7 @@ def auto_classes(meme, **options):
 
 
 def own_pipeline(meme, **options):
-    return scores(hateful_memes.pipeline(REPO, precision="fp32", **options)(meme))
+    return scores(hateful_memes.pipeline(REPO, precision="fp32", **options)(meme)).tolist()
 
 
 every_way = pytest.mark.parametrize("load_and_score", [auto_classes, own_pipeline])
@@ -34,7 +31,7 @@ every_way = pytest.mark.parametrize("load_and_score", [auto_classes, own_pipelin
 @pytest.fixture
 def expected(checkpoint, test_memes):
     classify = hateful_memes.pipeline(checkpoint("fusion"), precision="fp32")
-    return pytest.approx(scores(classify(test_memes[0])), abs=1e-5)
+    return pytest.approx(scores(classify(test_memes[0])).tolist(), abs=1e-5)
 
 
 @pytest.fixture
@@ -93,7 +90,7 @@ def test_hub_options_reach_every_file_of_remote_code(options, expected, hub, tes
     # Transformers keeps a pipeline's code in the default cache, whatever the options.
     assert {file.suffix for file in (tmp_path / "home").glob("hub/*/snapshots/*/*")} <= {".py"}
     original, copy = hub.models[REPO].history[options["revision"]], hub.models["your-name/copy"]
-    assert original.keys() - copy.files.keys() == {"README.md", "trained_on.json"}
+    assert original.keys() - copy.files.keys() == {"README.md", "trained_on.json", "handler.py", "requirements.txt"}
     assert copy.private
 
 

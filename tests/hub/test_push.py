@@ -146,6 +146,13 @@ def test_a_checkpoint_on_the_hub_can_be_pushed_on(checkpoint, hub):
     assert not hub.models["your-name/copy"].private
 
 
+def test_a_checkpoint_on_the_hub_can_be_exported(checkpoint, hub, tmp_path):
+    hateful_memes.push(checkpoint("fusion"), REPO)
+    folder = hateful_memes.export(REPO, output_dir=tmp_path / "model")
+    assert saved_files(folder) == hub.models[REPO].files.keys()
+    assert (folder / "README.md").read_bytes() == hub.models[REPO].files["README.md"]
+
+
 @pytest.mark.parametrize("token", ["", "hf_wrong", READ_TOKEN])
 @pytest.mark.parametrize("exists", [False, True])
 def test_a_token_that_cannot_write_is_refused(token, exists, hub, monkeypatch):

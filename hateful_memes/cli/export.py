@@ -1,0 +1,15 @@
+"""Write a model to a folder as a complete Hub repository."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id, or starter")
+    parser.add_argument("--output-dir", required=True, metavar="DIR", help="a new or empty folder")
+
+
+def run(args: argparse.Namespace) -> int:
+    from hateful_memes.workflows.export import export
+
+    print(export(args.model, output_dir=args.output_dir))
+    return 0
