@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 MEMORY_FILE = "memory.safetensors"
+ADDED_FILE = "added_memes.db"
+MEMORY_FILES = (MEMORY_FILE, ADDED_FILE)  # Both hold users' memes, so an upload treats them as data.
 SEARCH_CHUNK = 32_768
 
 
