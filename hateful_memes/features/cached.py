@@ -131,9 +131,10 @@ def encode(model: nn.Module, processor: MemeProcessor, memes: Sequence[Meme]) ->
     """Tokenize memes that have their text and caption, and embed their pictures as the model does."""
     encoded = [Encoded(_windows(processor, meme)) for meme in memes]
     if encoders := image_encoders(model):
-        by_encoder = [embed_pictures(encoder, processor, memes) for encoder in encoders]
-        for meme, *parts in zip(encoded, *by_encoder, strict=True):
-            meme.frames = torch.cat(parts, dim=-1)
+        rows = [row for row, meme in enumerate(memes) if processor.needs_picture or meme.image is not None]
+        by_encoder = [embed_pictures(encoder, processor, [memes[row] for row in rows]) for encoder in encoders]
+        for row, *parts in zip(rows, *by_encoder, strict=True):
+            encoded[row].frames = torch.cat(parts, dim=-1)
     return encoded
 
 
@@ -188,6 +189,7 @@ def _identity(encoder: Frozen) -> list[Any]:
     return [
         type(encoder).__name__,
         encoder.width,
+        getattr(encoder, "pooling", None),
         digest.hexdigest(),
         has_bf16(launched().device) and not encoder.retrieves,
     ]

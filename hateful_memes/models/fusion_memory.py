@@ -31,7 +31,8 @@ def vote(
         lesser = torch.minimum(*(_cosines(normalize(joint[:, part]), found[..., part]) for part in parts))
         closeness = lesser.where(rows >= memory.first_added, cosines)
     labels = memory.column("labels", rows.device)[rows]  # [batch, k, labels]
-    return ((closeness / TEMPERATURE).softmax(1)[..., None] * labels).sum(1), cosines, rows
+    weights = (closeness / TEMPERATURE).softmax(1)[..., None] * labels.isfinite()  # NaN is an unknown label.
+    return (weights * labels).nansum(1) / weights.sum(1).clamp(min=1e-12), cosines, rows
 
 
 def outline(thumbnails: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Fusion's frozen encoders: the two towers of a CLIP-like model, and a sentence encoder."""
+"""Fusion's frozen encoders: the towers of a CLIP-like model, and a sentence encoder."""
 
 import torch
 from torch import Tensor, nn
@@ -47,22 +47,24 @@ class TextTower(Frozen):
 
 
 class SentenceEncoder(Frozen):
-    """Tokens to `[batch, width]`: their mean state in the middle layer, then in the last.
+    """Tokens to `[batch, width]`: their pooled state in the middle layer, then in the last.
 
     The last layer says what a text is about. The middle one still knows how it is worded.
     """
 
-    def __init__(self, encoder: PreTrainedModel) -> None:
+    def __init__(self, encoder: PreTrainedModel, pooling: str = "mean") -> None:
         super().__init__(encoder)
-        self.width = 2 * encoder.config.hidden_size
+        self.width, self.pooling = 2 * encoder.config.hidden_size, pooling
         if hasattr(encoder, "pooler"):
             encoder.pooler = None
 
     def forward(self, tokens: Tokens) -> Tensor:
         mask = tokens["attention_mask"]
         layers = self.encoder(tokens["input_ids"], attention_mask=mask, output_hidden_states=True).hidden_states
-        states = torch.cat([layers[len(layers) // 2], layers[-1]], dim=-1)  # [batch, length, width]
-        return (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        states = torch.cat([layers[len(layers) // 2], layers[-1]], dim=-1).float()  # [batch, length, width]
+        if self.pooling == "cls":
+            return states[:, 0]
+        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
 def sentence_tokens(sentence_ids: Tensor) -> Tokens:

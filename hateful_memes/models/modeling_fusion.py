@@ -19,12 +19,18 @@ from .modeling_base import MemeModel, MemeOutput, as_logits
 
 
 class FusionConfig(MemeConfig):
-    """`clip` is the CLIP-like model's config, and `rank` the number of components that the head multiplies."""
+    """`clip` is the CLIP-like model's config, and `rank` the number of components that the head multiplies.
+
+    Checkpoints of format 1 have that model's `text_tower` too. `pooling` is the sentence encoder's, `mean` or `cls`.
+    """
 
     model_type = "meme_fusion"
 
     clip: dict | None = None
+    text_tower: bool = True
     sentence_encoder: dict | None = None
+    pooling: str = "mean"
+    picture_optional: bool = False
     rank: int = 1
 
 
@@ -43,26 +49,45 @@ class FusionModel(MemeModel):
         super().__init__(config)
         clip = clip or build_stock(self.config.clip)
         self.image_encoder = ImageTower(clip)
-        self.text_encoder = TextTower(clip)
-        self.sentence_encoder = SentenceEncoder(sentence or build_stock(self.config.sentence_encoder))
-        widths = [self.image_encoder.vector_width, self.text_encoder.width, *[self.sentence_encoder.width // 2] * 2]
+        self.text_encoder = TextTower(clip) if config.text_tower else None
+        self.sentence_encoder = SentenceEncoder(sentence or build_stock(self.config.sentence_encoder), config.pooling)
+        tower = [self.text_encoder.width] if self.text_encoder else []
+        widths = [self.image_encoder.vector_width, *tower, *[self.sentence_encoder.width // 2] * 2]
         self.head = FusionHead(widths, config.rank, config.num_labels)
         self.memory = Memory()
         self.post_init()
 
     @classmethod
-    def from_encoders(cls, tasks: Sequence[Task], clip: PreTrainedModel, sentence: PreTrainedModel) -> Self:
+    def from_encoders(
+        cls, tasks: Sequence[Task], clip: PreTrainedModel, sentence: PreTrainedModel, pooling: str
+    ) -> Self:
         parts = {"clip": part_config(clip.config), "sentence_encoder": part_config(sentence.config)}
-        return cls(FusionConfig(**config_fields("fusion", tasks), **parts), clip, sentence)
+        config = FusionConfig(**config_fields("fusion", tasks), **parts, text_tower=False, pooling=pooling, rank=0)
+        return cls(config, clip, sentence)
 
     def _init_weights(self, module: nn.Module) -> None:
         """The head starts at zero, and the default would overwrite the towers' projections."""
 
-    def classify(self, tokens: Tokens, image_embeds: Tensor) -> MemeOutput:
-        return self.judge(self.memory_keys(tokens, image_embeds))
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        pixel_values: Tensor | None = None,
+        image_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        sentence_ids: Tensor | None = None,
+        **more: Tensor,
+    ) -> MemeOutput:
+        """Beside a text tower, the sentence encoder has tokens of its own, `sentence_ids`."""
+        if pixel_values is None and image_embeds is None and self.config.picture_optional:
+            image_embeds = torch.zeros(len(input_ids), self.image_encoder.width, device=input_ids.device)
+        if sentence_ids is not None:
+            more["sentence_ids"] = sentence_ids
+        return super().forward(input_ids, attention_mask, token_type_ids, pixel_values, image_embeds, labels, **more)
 
-    def judge(self, keys: dict[str, Tensor]) -> MemeOutput:
-        """All that follows the encoders. `keys` is what `memory_keys` gives."""
+    def classify(self, tokens: Tokens, image_embeds: Tensor) -> MemeOutput:
+        keys = self.memory_keys(tokens, image_embeds)
         joint, memory = keys["meme"], self.memory  # Read once, since an edit may swap it at any time.
         with torch.autocast(joint.device.type, enabled=False):
             if self.training:
@@ -80,17 +105,18 @@ class FusionModel(MemeModel):
 
     def memory_keys(self, tokens: Tokens, image_embeds: Tensor) -> dict[str, Tensor]:
         """The memory's columns, but for `labels`, for a batch of views."""
-        if "sentence_ids" not in tokens:
-            raise UserError(
-                "Fusion needs sentence_ids, and found none. Use the checkpoint's processor, not its tokenizer."
-            )
-        sentences = self.sentence_encoder(sentence_tokens(tokens["sentence_ids"]))
-        return self.keys_of(*self.split(image_embeds, self.text_encoder(tokens), sentences))
+        if self.text_encoder is None:
+            texts = [self.sentence_encoder(tokens)]
+        elif "sentence_ids" in tokens:
+            texts = [self.text_encoder(tokens), self.sentence_encoder(sentence_tokens(tokens["sentence_ids"]))]
+        else:
+            raise UserError("This Fusion needs sentence_ids, and found none. Use its processor, not its tokenizer.")
+        return self.keys_of(*self.split(image_embeds, *texts))
 
     def keys_of(self, vectors: Tensor, thumbnails: Tensor) -> dict[str, Tensor]:
         return {"meme": self.head.join(vectors), "outline": outline(thumbnails)}
 
-    def split(self, image_embeds: Tensor, texts: Tensor, sentences: Tensor) -> tuple[Tensor, Tensor]:
-        """The three encoders' outputs as the vectors that the head reads, side by side, and the thumbnails."""
+    def split(self, image_embeds: Tensor, *texts: Tensor) -> tuple[Tensor, Tensor]:
+        """The encoders' outputs as the vectors that the head reads, side by side, and the thumbnails."""
         images, thumbnails = image_embeds.tensor_split([self.head.widths[0]], dim=1)
-        return torch.cat([images.float(), texts.float(), sentences.float()], dim=1), thumbnails
+        return torch.cat([each.float() for each in (images, *texts)], dim=1), thumbnails

@@ -105,7 +105,7 @@ class MemeClassificationPipeline(SafePush, Pipeline):
             return opened
         try:
             if meme.image is None:
-                wanted = "an image" if self.processor.image_size or meme.text is not None else "text or an image"
+                wanted = "an image" if self.processor.needs_picture or meme.text is not None else "text or an image"
                 raise UserError(f"This model needs {wanted} for each meme, and this one has none.")
             frames = read_frames(meme.image)
             if meme.text is None:
@@ -136,7 +136,9 @@ class MemeClassificationPipeline(SafePush, Pipeline):
                 opened.prediction.meme = replace(meme, error=str(error))
         if pictures := [opened.pixels for opened in usable if opened.pixels is not None]:
             embeddings = embed_frames(partial(embed_images, self.model), self.processor, pictures, self.device)
-            encoded = [replace(meme, frames=frames) for meme, frames in zip(encoded, embeddings, strict=True)]
+            with_picture = [meme for meme, opened in zip(encoded, usable, strict=True) if opened.pixels is not None]
+            for each, frames in zip(with_picture, embeddings, strict=True):
+                each.frames = frames
         for opened, scored in zip(usable, score_views(self.model, self.processor, encoded), strict=True):
             opened.prediction.probabilities, opened.prediction.neighbours = scored.probabilities, scored.neighbours
         return [opened.prediction for opened in chunk]
@@ -177,7 +179,8 @@ class MemeClassificationPipeline(SafePush, Pipeline):
         yield from (chunk, [])
 
     def _opens(self, meme: Meme) -> bool:
-        return meme.error is None and bool(self.processor.image_size or meme.text is None or self._captions(meme))
+        reads_picture = self.processor.needs_picture if meme.image is None else self.processor.image_size
+        return meme.error is None and bool(reads_picture or meme.text is None or self._captions(meme))
 
     def _captions(self, meme: Meme) -> bool:
         return bool(self.processor.reads_caption and meme.caption is None and self.captioner_name)

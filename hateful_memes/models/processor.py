@@ -16,8 +16,9 @@ from .fusion_towers import NO_SENTENCE_TOKEN
 from .hub_code import code_reference, copy_code
 from .hub_publishing import SafePush, pushing_safely
 from .images import read_frames
-from .meme import ImageSource, plain_text
+from .meme import ImageSource
 from .modeling_base import HUB_OPTIONS
+from .text_preparation import readable_text, undisguised
 
 Window = dict[str, list[int]]  # The unpadded tokens of as much text as the encoder reads at once.
 
@@ -31,10 +32,14 @@ class MemeProcessor(SafePush, ProcessorMixin):
         max_length: The encoder's window, in tokens.
         pad_to_window: Pad every text to the whole window, for encoders that were trained so.
         lowercase: Lower-case the text, for encoders whose tokenizer should but does not.
+        undisguise: Join spaced letters and spell out leetspeak.
+        prefix: What the encoder expects before each text, such as E5's "query: ".
         reads_caption: Put the caption after the text, as the second of a pair.
         captioner: The model that the pipeline writes missing captions with.
         image_size: `[height, width]` to resize pictures to, whole. `None` for a model that reads no picture.
-        sentence_length: For Fusion, the most tokens of `sentence_tokenizer` that each window gets as `sentence_ids`.
+        picture_optional: The model also scores a text that comes without a picture.
+        sentence_length: For a Fusion with a text tower, the most tokens of `sentence_tokenizer` that each window gets
+            as `sentence_ids`.
 
     >>> model(**processor(images=["meme.png"], text=["its words"], return_tensors="pt")).logits  # [batch, labels]
     """
@@ -54,14 +59,22 @@ class MemeProcessor(SafePush, ProcessorMixin):
         image_std: Sequence[float] = (0.5, 0.5, 0.5),
         resample: int = Image.Resampling.BICUBIC,
         sentence_length: int | None = None,
+        undisguise: bool = False,
+        picture_optional: bool = False,
+        prefix: str = "",
     ) -> None:
         super().__init__(tokenizer)
         self.max_length, self.pad_to_window, self.lowercase = max_length, pad_to_window, lowercase
         self.reads_caption, self.captioner = reads_caption, captioner
+        self.prefix = prefix
         self.image_size = list(image_size) if image_size else None
         self.image_mean, self.image_std, self.resample = list(image_mean), list(image_std), int(resample)
-        self.sentence_length = sentence_length
+        self.sentence_length, self.undisguise, self.picture_optional = sentence_length, undisguise, picture_optional
         self.auto_map = {"AutoProcessor": code_reference(type(self))}
+
+    @property
+    def needs_picture(self) -> bool:
+        return bool(self.image_size) and not self.picture_optional
 
     def __call__(
         self,
@@ -89,18 +102,18 @@ class MemeProcessor(SafePush, ProcessorMixin):
             data = self.pad(first, to_window=padding == "max_length")
         else:
             data = {name: [window[name] for window in first] for name in first[0]}  # type: ignore[misc]
-        if self.image_size:
+        if self.image_size and (self.needs_picture or images is not None):
             frames = [read_frames(image, frames=1)[0] for image in _one_each("images", images, len(texts))]
             data["pixel_values"] = self.normalise(self.resize(frames))
         return BatchFeature(data, tensor_type=return_tensors)
 
     def windows(self, text: str, caption: str | None = None) -> list[Window]:
         """The whole text, in overlapping windows that each fit the encoder together with the caption."""
-        texts = [plain_text(text)]
+        texts = [self.prefix + readable_text(text)]
         if self.reads_caption:
             texts.append(self._checked_caption(caption))
         encoded = self.tokenizer(
-            *([each.lower() if self.lowercase else each] for each in texts),
+            *([self._spelled(each)] for each in texts),
             max_length=self.max_length,
             truncation="only_first",
             stride=self.max_length // 8,
@@ -162,13 +175,17 @@ class MemeProcessor(SafePush, ProcessorMixin):
             )
         return loaded
 
+    def _spelled(self, text: str) -> str:
+        text = text.lower() if self.lowercase else text
+        return undisguised(text, self.tokenizer.tokenize) if self.undisguise else text
+
     def _checked_caption(self, caption: str | None) -> str:
         if caption is None:
             raise UserError(
                 "This model was trained on supplied captions, and this meme has none. "
                 "Give one (a caption column, or --captions FILE), or name a model to write it with --captioner."
             )
-        caption = plain_text(caption)
+        caption = readable_text(caption)
         length, limit = len(self.tokenizer.tokenize(caption, split_special_tokens=True)), self.max_length // 2
         if length > limit:
             raise UserError(f"The caption has {length} tokens; the limit is {limit}. Shorten it.")

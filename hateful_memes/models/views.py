@@ -64,8 +64,8 @@ def view_batches(
     for batch in length_cuts(lengths, device):
         owners, windows, frames = zip(*views[batch], strict=True)
         inputs = processor.pad(windows)
-        if frames[0] is not None:
-            inputs["image_embeds"] = torch.stack(frames)
+        if shown := [frame for frame in frames if frame is not None]:  # Zeros stand for no picture.
+            inputs["image_embeds"] = torch.stack([shown[0] * 0 if frame is None else frame for frame in frames])
         yield list(owners), {name: values.to(device, non_blocking=True) for name, values in inputs.items()}
 
 

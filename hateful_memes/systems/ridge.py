@@ -11,35 +11,35 @@ def spectrum(gram: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Ridge:
-    """One decomposition of `[rows, terms]` serves every target, penalty and left-out group.
+    """One decomposition serves every target, penalty and left-out group. There is no intercept, so centre the targets.
 
-    `weights` and `groups` are `[rows]`. There is no intercept, so centre the targets.
+    For weighted terms X and targets Y, `gram` is XᵀX and `moments` is XᵀY, so the rows need not be kept.
     """
 
-    def __init__(self, terms: Tensor, weights: Tensor, groups: Tensor) -> None:
-        self.scale = weights.sqrt()[:, None]
-        self.terms = terms * self.scale
-        # The smaller of the two Gram matrices, which is several times faster than a singular value decomposition.
-        wide = len(terms) <= terms.shape[1]
-        self.values, vectors = spectrum(self.terms @ self.terms.T if wide else self.terms.T @ self.terms)
-        self.rotated = vectors * self.values.sqrt() if wide else self.terms @ vectors  # Orthogonal columns.
-        sizes = groups.bincount()[groups]
-        order = groups.argsort(stable=True)
-        self.groups_by_size = [order[sizes[order] == size].view(-1, size) for size in sizes.unique().tolist()]
+    def __init__(self, gram: Tensor, moments: Tensor) -> None:
+        self.values, self.vectors = spectrum(gram)
+        self.moments = self.vectors.T @ moments
 
-    def coefficients(self, targets: Tensor, penalty: float) -> Tensor:
-        """`[rows, labels]` targets to `[labels, terms]`."""
-        return self._residuals(targets, penalty).T @ self.terms / penalty
+    def coefficients(self, penalty: float) -> Tensor:
+        """`[labels, terms]`."""
+        return (self.vectors @ (self.moments / (self.values[:, None] + penalty))).T
 
-    def left_out(self, targets: Tensor, penalty: float) -> Tensor:
-        """`[rows, labels]` predictions, each made without the targets of its group."""
-        residuals = self._residuals(targets, penalty)
-        for rows in self.groups_by_size:  # [groups, size]
-            own = self.rotated[rows]
-            leverage = (own / (self.values + penalty)) @ own.mT
-            residuals[rows] = torch.linalg.solve(torch.eye(rows.shape[1]) - leverage, residuals[rows])
-        return targets - residuals / self.scale
-
-    def _residuals(self, targets: Tensor, penalty: float) -> Tensor:
-        scaled = targets * self.scale
-        return scaled - self.rotated @ (self.rotated.T @ scaled / (self.values[:, None] + penalty))
+    def left_out(self, terms: Tensor, targets: Tensor, groups: Tensor, penalties: tuple[float, ...]) -> Tensor:
+        """`[penalties, rows, labels]` predictions for whole groups of weighted rows, each made without its group."""
+        rotated, sizes, order = terms @ self.vectors, groups.bincount()[groups], groups.argsort(stable=True)
+        predictions = targets.new_empty(len(penalties), *targets.shape)
+        for size in sizes.unique().tolist():
+            rows = order[sizes[order] == size].view(-1, size)
+            own, own_targets = rotated[rows], targets[rows]  # [groups, size, terms or labels]
+            moments = self.moments - own.mT @ own_targets if size > terms.shape[1] else None
+            for index, penalty in enumerate(penalties):
+                spread = self.values + penalty
+                if moments is not None:  # Fitting again is then the smaller problem.
+                    predictions[index, rows] = own @ torch.linalg.solve(spread.diag() - own.mT @ own, moments)
+                else:
+                    shrunk = own / spread
+                    residuals = torch.linalg.solve(
+                        torch.eye(size) - shrunk @ own.mT, own_targets - shrunk @ self.moments
+                    )
+                    predictions[index, rows] = own_targets - residuals
+        return predictions

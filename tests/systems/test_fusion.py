@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -10,32 +12,31 @@ from hateful_memes import UserError
 from hateful_memes.checkpoint.folder import load_checkpoint
 from hateful_memes.evaluation.scores import calibration_error
 from hateful_memes.models.fusion_memory import vote
-from hateful_memes.models.fusion_towers import ImageTower, SentenceEncoder, TextTower
+from hateful_memes.models.fusion_towers import ImageTower
 from hateful_memes.models.labels import Task
 from hateful_memes.models.memory import Memory
-from hateful_memes.systems.fusion_fit import Views, fit_head
+from hateful_memes.systems import fusion_fit
+from hateful_memes.systems.fusion_calibration import highest
+from hateful_memes.systems.fusion_fit import Parent, Views, fit_head
 from hateful_memes.systems.ridge import Ridge
+from tests.results import scores
 from tests.tiny import save_clip
 
-WIDTHS = [4, 4, 2, 2]
+WIDTHS = [4, 4, 4]
 
 
 def random_vectors(count, seed=0):
     return torch.randn(count, sum(WIDTHS), generator=torch.Generator().manual_seed(seed))
 
 
-def fit(vectors, gold, groups=None, owners=None):
+def fit(vectors, gold, groups=None, owners=None, parent=None):
     gold = np.asarray(gold, np.float32).reshape(len(gold), -1)
     views = Views(vectors, torch.arange(len(gold)) if owners is None else owners)
     task = Task("task", tuple(map(str, range(gold.shape[1]))))
-    return fit_head(views, WIDTHS, [task], gold, np.arange(len(gold)) if groups is None else groups)
+    return fit_head(views, WIDTHS, [task], gold, np.arange(len(gold)) if groups is None else groups, parent)
 
 
-def scores(results):
-    return np.array([[entry["score"] for entry in result] for result in results])
-
-
-@pytest.mark.parametrize("rows", [10, 40])
+@pytest.mark.parametrize("rows", [10, 40, 120])
 def test_ridge_matches_refitting_without_each_group(rows):
     terms, targets, weights = random_vectors(rows), random_vectors(rows, 1)[:, :2], torch.linspace(0.2, 1, rows)
     groups = torch.arange(rows) % 7
@@ -43,11 +44,13 @@ def test_ridge_matches_refitting_without_each_group(rows):
     def refit(kept):
         return ReferenceRidge(2.0, fit_intercept=False).fit(terms[kept], targets[kept], weights[kept])
 
-    ridge = Ridge(terms, weights, groups)
-    np.testing.assert_allclose(ridge.coefficients(targets, 2.0), refit(groups >= 0).coef_, atol=1e-4)
+    roots = weights.sqrt()[:, None]
+    ridge = Ridge((terms * roots).T @ (terms * roots), (terms * roots).T @ (targets * roots))
+    np.testing.assert_allclose(ridge.coefficients(2.0), refit(groups >= 0).coef_, atol=1e-4)
+    left_out = ridge.left_out(terms * roots, targets * roots, groups, (5.0, 2.0))[1] / roots
     for group in range(7):
         own = groups == group
-        np.testing.assert_allclose(ridge.left_out(targets, 2.0)[own], refit(~own).predict(terms[own]), atol=1e-4)
+        np.testing.assert_allclose(left_out[own], refit(~own).predict(terms[own]), atol=1e-4)
 
 
 def test_learns_a_label_that_neither_picture_nor_text_shows_alone():
@@ -72,7 +75,78 @@ def test_is_calibrated_for_the_highest_of_several_views():
 
     (views, gold), (new, new_gold) = draw(0), draw(1)
     head = fit(views.vectors, gold, owners=views.owners).head
-    assert calibration_error(new.highest(head(head.join(new.vectors))).sigmoid().detach().numpy(), new_gold) < 0.04
+    assert (
+        calibration_error(highest(head(head.join(new.vectors)), new.owners).sigmoid().detach().numpy()[:, 0], new_gold)
+        < 0.04
+    )
+
+
+def probabilities(head, vectors):
+    return head(head.join(vectors)).sigmoid().detach().numpy()
+
+
+def test_a_sample_of_many_memes_is_judged_and_all_are_learnt_from(monkeypatch):
+    vectors, groups = random_vectors(600), np.arange(600) // 3
+    whole = fit(vectors, vectors[:, 0] > 0, groups)
+    monkeypatch.setattr(fusion_fit, "JUDGED_MEMES", 200)
+    monkeypatch.setattr(fusion_fit, "CHUNK", 128)
+    sampled = fit(vectors, vectors[:, 0] > 0, groups)
+    assert len(sampled.judged) == len(sampled.probabilities) == 201
+    assert np.corrcoef(sampled.probabilities[:, 0], whole.probabilities[sampled.judged, 0])[0, 1] > 0.98
+
+
+def test_memes_without_a_label_do_not_count_as_harmless():
+    vectors, new = random_vectors(600), random_vectors(300, 1)
+    gold = np.where(np.arange(600) < 200, vectors[:, 0] > 0, np.nan)
+    found = probabilities(fit(vectors, gold).head, new)
+    assert ((found[:, 0] > 0.5) == (new[:, 0] > 0).numpy()).mean() > 0.85
+
+
+def test_few_labels_add_to_a_parent_and_take_nothing_away():
+    def gold(vectors, shift):
+        return (vectors[:, 0] * vectors[:, 4] + vectors[:, 1] + shift * vectors[:, 8] > 0).numpy()
+
+    old, few, new = random_vectors(800), random_vectors(60, 1), random_vectors(1000, 2)
+    parent = fit(old, gold(old, 0)).head
+    child = fit(few, gold(few, 1), parent=Parent(parent, np.zeros(60, bool))).head
+    heads = child, parent, fit(few, gold(few, 1)).head
+    best, *others = (roc_auc_score(gold(new, 1), probabilities(head, new)) for head in heads)
+    assert best > max(others) + 0.01
+
+
+def test_a_parent_is_not_judged_on_memes_that_it_has_seen():
+    vectors, gold = random_vectors(100), np.random.default_rng(0).random(100) < 0.5
+    parent = Parent(fit(vectors[:60], gold[:60]).head, np.arange(100) < 60)
+    assert fit(vectors, gold, parent=parent).judged.tolist() == list(range(60, 100))
+
+
+def test_further_components_leave_the_scores_as_they_are():
+    vectors = random_vectors(40)
+    head = fit(vectors, vectors[:, 0] * vectors[:, 4] > 0).head
+    wider = head.with_components(random_vectors(3, 1).T)
+    np.testing.assert_allclose(probabilities(wider, vectors), probabilities(head, vectors), atol=1e-6)
+
+
+@pytest.mark.parametrize("model_type", ["siglip", "clip"])
+def test_another_size_is_the_stock_towers_interpolation(model_type, demo_memes, tiny, tmp_path):
+    name = save_clip(tmp_path / "encoder", tiny["text_model"], model_type)
+    hateful_memes.train(demo_memes, output_dir=tmp_path / "run", **tiny | {"fusion_model": name, "fusion_size": 24})
+    pixels = torch.randn(2, 3, 24, 24)
+    stock = AutoModel.from_pretrained(name).get_image_features(pixels, interpolate_pos_encoding=True).pooler_output
+    torch.testing.assert_close(
+        load_checkpoint(tmp_path / "run").model.image_encoder(pixels)[:, : stock.shape[1]], stock
+    )
+
+
+def test_a_sentence_encoder_is_read_as_it_was_trained(demo_memes, tiny, tmp_path):
+    encoder = shutil.copytree(tiny["text_model"], tmp_path / "e5-small")
+    (encoder / "1_Pooling").mkdir()
+    (encoder / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
+    hateful_memes.train(demo_memes, output_dir=tmp_path / "run", **tiny | {"sentence_model": str(encoder)})
+    loaded = load_checkpoint(tmp_path / "run")
+    stock = AutoModel.from_pretrained(encoder)(**loaded.processor.tokenizer("query: cake", return_tensors="pt"))
+    ours = loaded.model.sentence_encoder(loaded.processor.pad(loaded.processor.windows("cake")))
+    torch.testing.assert_close(ours[:, 16:], stock.last_hidden_state[:, 0])
 
 
 def test_added_meme_votes_by_picture_and_words_together():
@@ -106,9 +180,7 @@ def test_towers_give_the_encoders_own_features(model_type, demo_memes, test_meme
 
     image = clip.get_image_features(inputs["pixel_values"]).pooler_output
     torch.testing.assert_close(loaded.model.image_encoder(inputs["pixel_values"])[:, : image.shape[1]], image)
-    torch.testing.assert_close(
-        loaded.model.text_encoder(inputs), clip.get_text_features(inputs["input_ids"]).pooler_output
-    )
+    assert not any("text_encoder" in name for name in loaded.model.state_dict())
     output = loaded.model(**inputs)
     assert output.neighbours.shape == output.similarities.shape == (11, 32)
 
@@ -118,10 +190,9 @@ def test_other_encoders_are_refused(demo_memes, tiny, tmp_path):
         hateful_memes.train(demo_memes, output_dir=tmp_path, **tiny | {"fusion_model": tiny["image_model"]})
 
 
-def test_second_run_runs_no_encoder(checkpoint, demo_memes, tiny, tmp_path, monkeypatch):
+def test_second_run_embeds_no_picture(checkpoint, demo_memes, tiny, tmp_path, monkeypatch):
     first = load_checkpoint(checkpoint("fusion")).model.config.run
-    for encoder in (ImageTower, TextTower, SentenceEncoder):
-        monkeypatch.delattr(encoder, "forward")
+    monkeypatch.delattr(ImageTower, "forward")
     assert hateful_memes.train(demo_memes, output_dir=tmp_path, **tiny)["calibration"] == first["calibration"]
 
 
