@@ -4,6 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+__version__ = "0.1.0"
+
 METRIC_PATH = str(Path(__file__).parent / "evaluation" / "task_auc")
 
 # Each name loads on first use, so that importing the package does not import torch.

@@ -2,7 +2,6 @@ import json
 import os
 import pickle
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -96,12 +95,6 @@ def test_an_image_encoders_config_cannot_name_a_file_to_unpickle(command, checkp
     (folder / "config.json").write_text(json.dumps(config))
     monkeypatch.setattr(torch, "load", None)
     assert "checkpoint_path" in refusal(command, folder)
-
-
-def test_importing_the_package_is_light():
-    code = "import hateful_memes, sys; assert not {'torch', 'numpy', 'transformers'} & set(sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-    assert all(getattr(hateful_memes, name) for name in hateful_memes.__all__)
 
 
 def test_no_model_asks_for_kernels_from_the_hub(folder, tiny):

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from hateful_memes import __version__
 from hateful_memes.models.errors import UserError
 
 # Each is a module here with `add_arguments(parser)` and `run(args) -> exit status`; its docstring is its help.
@@ -32,6 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hateful-memes", description="Detect hateful memes: whether a meme is hateful, whom it attacks and how."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f"hateful_memes.cli.{name}")
