@@ -24,7 +24,7 @@ from hateful_memes.models.hub_code import attach_code
 from hateful_memes.models.hub_errors import hub_refusal
 from hateful_memes.models.hub_publishing import ENDPOINT_FILES
 from hateful_memes.models.hub_repository import TRAINED_ON_FILE
-from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.models.memory import MEMORY_FILES
 from hateful_memes.models.modeling_base import require_all_weights
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.tensor_files import apply_umask
@@ -74,8 +74,8 @@ def _move_in(folder: Path) -> None:
     if (written / CONFIG_FILE).exists():
         (folder / CONFIG_FILE).unlink(missing_ok=True)
         contents = (written / ".contents").read_text().splitlines()
-        if MEMORY_FILE not in contents:
-            (folder / MEMORY_FILE).unlink(missing_ok=True)
+        for name in set(MEMORY_FILES) - set(contents):
+            (folder / name).unlink(missing_ok=True)
         for name in sorted(contents, key=lambda name: name == CONFIG_FILE):
             if (written / name).is_dir():
                 shutil.rmtree(folder / name, ignore_errors=True)

@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("repo", metavar="REPO", help="the Hub repository, such as your-name/memes; created private")
     parser.add_argument("--public", action="store_true", help="make the repository public")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--include-data", action="store_true", help="confirm that the training texts may be published")
+    add("--include-data", action="store_true", help="confirm that the training texts and added memes may be published")
     add("--without-memory", action="store_true", help="upload the weights alone, if they work without it")
 
 

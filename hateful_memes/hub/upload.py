@@ -17,7 +17,7 @@ from hateful_memes.checkpoint.folder import CONFIG_FILE, read_config
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, checkpoint_files, upload_checkpoint
 from hateful_memes.models.hub_repository import Repository, is_data
-from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.models.memory import MEMORY_FILE, MEMORY_FILES
 from hateful_memes.models.modeling_base import works_without_memory
 from hateful_memes.runtime.files import write_text
 
@@ -92,7 +92,8 @@ def push_folder(folder: Path, repository: Repository, without_memory: bool = Fal
         drops_memory = without_memory and (copy / MEMORY_FILE).exists()
         for name in filter(is_data, checkpoint_files(copy) if without_memory else ()):
             (copy / name).unlink()
-        repository.prepare(holds_data=(copy / MEMORY_FILE).exists())  # It gives the card the owner's name.
+        # This also gives the card the owner's name.
+        repository.prepare(holds_data=any((copy / name).exists() for name in MEMORY_FILES))
         # The saved card may have its owner's edits, but its results were found with the memory.
         is_current = (copy / CARD_FILE).exists() and not drops_memory
         card = (copy / CARD_FILE).read_text(encoding="utf-8") if is_current else model_card(copy)

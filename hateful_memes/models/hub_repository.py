@@ -12,15 +12,15 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
 from .errors import UserError
 from .hub_errors import hub_refusal, refusal_reason
-from .memory import MEMORY_FILE
+from .memory import MEMORY_FILES
 
 log = logging.getLogger(__name__)
 
 TRAINED_ON_FILE = "trained_on.json"  # With its hashes, anyone can confirm a guess at a training text.
-DATA_FILES = (MEMORY_FILE, TRAINED_ON_FILE)
+DATA_FILES = (*MEMORY_FILES, TRAINED_ON_FILE)
 
 _DATA = {
-    "model": "The checkpoint's memory holds training texts",
+    "model": "The checkpoint's memory holds training texts or added memes",
     "dataset": "An export holds memes, which may be licensed",
 }
 _CONSENT = "pass --include-data (include_data=True in Python)"
@@ -62,7 +62,7 @@ class Repository:
             if self.public and is_private and not self.include_data and (file := self._data_in_history()):
                 raise UserError(
                     f"{self.name} is private, and its history holds {file}, which would become public with it and "
-                    f"give training texts away. Push to a new repository, or {_CONSENT}."
+                    f"give memes away. Push to a new repository, or {_CONSENT}."
                 )
         return self.include_data or (is_private and not self.public)
 

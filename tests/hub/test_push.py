@@ -87,6 +87,18 @@ def test_fusion_works_without_its_memory(checkpoint, hub, command, test_memes):
     assert (checkpoint("fusion") / MEMORY).exists()
 
 
+def test_added_memes_are_data_even_without_a_memory_of_training_memes(checkpoint, hub, command, test_memes, tmp_path):
+    folder = shutil.copytree(checkpoint("fusion"), tmp_path / "run", ignore=shutil.ignore_patterns(MEMORY))
+    hateful_memes.add_to_memory(folder, [{**test_memes[0], "text": "a secret recipe", "labels": []}])
+    assert "--include-data" in command("push", folder, REPO, "--public").err
+    assert command("push", folder, REPO, "--public", "--without-memory").status == 0
+    assert not [name for name, content in hub.models[REPO].files.items() if b"a secret recipe" in content]
+
+    hateful_memes.push(folder, "your-name/private")
+    (added,) = hateful_memes.list_memory(hateful_memes.export("your-name/private", output_dir=tmp_path / "back"))
+    assert added["text"] == "a secret recipe"
+
+
 def test_a_stale_memory_is_removed_and_its_history_stays_private(checkpoint, hub, command):
     hateful_memes.push(checkpoint("fusion"), REPO)
     repo = hub.models[REPO]
