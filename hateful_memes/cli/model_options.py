@@ -7,7 +7,7 @@ PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
+    add("model", metavar="MODEL", help="starter, or a checkpoint's folder or Hub id")
     add(
         "--precision",
         choices=PRECISIONS,

@@ -1,15 +1,19 @@
 """From a checkpoint's name to a pipeline that is ready to score."""
 
+import logging
 import os
 from typing import Any
 
 import torch
 
 from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint
+from hateful_memes.checkpoint.run_record import RunRecord
 from hateful_memes.features.precision import set_precision
 from hateful_memes.models.hub_code import PIPELINE_TASK
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.runtime.processes import launched
+
+log = logging.getLogger(__name__)
 
 
 def pipeline(
@@ -20,7 +24,7 @@ def pipeline(
     captioner: str | None = None,
     **hub_options: Any,
 ) -> MemeClassificationPipeline:
-    """The `meme-classification` pipeline for a folder or a Hub id. It runs the installed code only.
+    """The `meme-classification` pipeline for `"starter"`, a folder or a Hub id. It runs the installed code only.
 
     `precision` is `auto`, `fp32`, `bf16` or `int8`. `captioner` names a model to write the captions that are missing.
     `hub_options` are `revision`, `token`, `cache_dir` and `local_files_only`.
@@ -30,6 +34,8 @@ def pipeline(
         [{'task': 'hate', 'label': 'hateful', 'score': 0.03}, ...]
     """
     checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, **hub_options)
+    if warning := RunRecord.of(checkpoint.model.config.to_dict()).threshold_warning():
+        log.warning(warning)
     device = launched().device if device is None else torch.device("cpu" if device == -1 else device)
     set_precision(checkpoint.model.to(device), precision)
     return MemeClassificationPipeline(
