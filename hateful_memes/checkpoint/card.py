@@ -2,11 +2,14 @@
 
 import json
 import re
+from collections.abc import Mapping
+from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
+from hateful_memes.checkpoint import card_tables
 from hateful_memes.checkpoint.card_templates import card_templates
 from hateful_memes.checkpoint.run_record import RunRecord
 from hateful_memes.evaluation.formatting import MEASURES, format_figure
@@ -16,6 +19,7 @@ from hateful_memes.models.labels import tasks_from_json
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.modeling_base import works_without_memory
 
+_PACKAGES = ("transformers", "torch", "torchvision", "pillow", "pillow-heif", "rapidocr", "onnxruntime")
 _IN_THIS_FOLDER = 'checkpoint = "."  # this folder, or its Hub id'
 _LOCATION = re.compile(r'^checkpoint = "[^"\n]*".*$', re.MULTILINE)
 
@@ -31,23 +35,25 @@ def model_card(folder: Path) -> str:
     run = RunRecord.of(config)
     has_memory, captioner = (folder / MEMORY_FILE).exists(), processor.get("captioner")
     lost_memory = works_without_memory(config) and not (has_memory or run.without_memory)
-    results = [] if lost_memory else _results(run)
+    results, reads_images = [] if lost_memory else _results(run), bool(processor.get("image_size"))
 
     templates = card_templates()
     templates.filters |= {"figure": format_figure, "percent": "{:.2%}".format}
     return templates.select_template([f"{name}.md" for name in (run.card, system, "card") if name]).render(
-        metadata=_metadata(system, run, results).to_yaml(),
+        metadata=_metadata(system, run, results, reads_images).to_yaml(),
         system=system,
         members=[member["system"] for member in config.get("members") or []],
         run=run,
         results=results,
-        measures=MEASURES,
+        lost_memory=lost_memory,
+        tables=card_tables,
+        packages=packages_to_install(config),
         tasks=tasks,
         labels=[(task.name, label) for task in tasks for label in task.labels],
         thresholds=config["thresholds"],
         location=_IN_THIS_FOLDER,
         has_memory=has_memory,
-        reads_images=bool(processor.get("image_size")),
+        reads_images=reads_images,
         reads_captions=processor.get("reads_caption"),
         captioner=captioner if captioner and is_hub_id(captioner) else None,
     )
@@ -58,12 +64,28 @@ def naming_repository(card: str, repo: str) -> str:
     return _LOCATION.sub(f'checkpoint = "{repo}"', card)
 
 
+def packages_to_install(config: Mapping[str, Any]) -> list[str]:
+    """What a checkpoint's own code needs where the toolkit is absent, with the toolkit's lower bounds."""
+    names = [*_PACKAGES, *(["timm"] if '"timm_wrapper"' in json.dumps(config) else [])]
+    bounds = {line.partition(">=")[0]: line for line in requires("hateful-memes") or [] if ";" not in line}
+    return [bounds.get(name, name) for name in names]
+
+
 def _results(run: RunRecord) -> list[dict[str, Any]]:
-    held_out = [{**result, "split": split, "is_selection": False} for split, result in run.held_out.items()]
-    return [*held_out, {**run.selection, "is_selection": True}] if run.selection else held_out
+    """The run's results on each split. Calibrating a task has made all of them untrue but for its macro ROC AUC."""
+    results: list[dict[str, Any]] = [
+        {**result, "split": split, "is_selection": False} for split, result in run.held_out.items()
+    ]
+    results += [{**run.selection, "is_selection": True}] if run.selection else []
+    for result in results:
+        result["scores"] = {
+            task: {key: figures[key] for key in ("macro_roc_auc", "memes")} if task in run.calibrated else figures
+            for task, figures in result["scores"].items()
+        }
+    return results
 
 
-def _metadata(system: str, run: RunRecord, results: list[dict[str, Any]]) -> ModelCardData:
+def _metadata(system: str, run: RunRecord, results: list[dict[str, Any]], reads_images: bool) -> ModelCardData:
     data = run.data["name"] if run.data else ""
     figures = [
         EvalResult(
@@ -85,6 +107,7 @@ def _metadata(system: str, run: RunRecord, results: list[dict[str, Any]]) -> Mod
     base_models = [name for name in run.base_models if is_hub_id(name)]
     return ModelCardData(
         library_name="transformers",
+        pipeline_tag="image-classification" if reads_images else "text-classification",  # The Hub has a fixed list.
         tags=["hateful-memes", PIPELINE_TASK, system, *([] if run.finished else ["unfinished"])],
         base_model=base_models or None,
         base_model_relation="finetune" if base_models else None,  # The Hub would take several for a merge.

@@ -33,11 +33,12 @@ class RunRecord:
     seed: int | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
     max_fpr: float | None = None
-    fpr_upper_bounds: list[float] | None = None
+    fpr_upper_bounds: list[float | None] | None = None
     selection: SplitResults | None = None
     held_out: dict[str, SplitResults] = field(default_factory=dict)
     without_memory: bool = False  # The figures were found with an empty memory.
     unchosen_thresholds: list[str] = field(default_factory=list)  # The tasks whose thresholds no memes chose.
+    calibrated: dict[str, dict[str, Any]] = field(default_factory=dict)  # What `calibrate` last found, by task.
     details: dict[str, Any] = field(default_factory=dict)  # A system's own entries, stored beside the others.
 
     @classmethod
@@ -59,6 +60,12 @@ class RunRecord:
     def to_json(self) -> dict[str, Any]:
         stored = asdict(self)
         return stored.pop("details") | stored
+
+    def promised_fpr(self, task: str, columns: slice) -> float | None:
+        """The false-positive rate that a task's thresholds were last chosen for. `columns` are its labels'."""
+        if task in self.calibrated:
+            return self.calibrated[task]["max_fpr"]
+        return self.max_fpr if self.fpr_upper_bounds and None not in self.fpr_upper_bounds[columns] else None
 
     def threshold_warning(self) -> str | None:
         if not self.unchosen_thresholds:

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the figures as JSON")
     add("--overlap", action="store_true", help="score the memes that have a prediction, even if others have none")
     add("--label-column", action="append", default=[], metavar="NAME", help="a task's column in GOLD; repeatable")
-    add("--empty-label", metavar="VALUE", help="the value in those columns that means harmless")
+    add("--empty-label", action="append", metavar="VALUE", help="a value there that means harmless; repeatable")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,9 +4,11 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from hateful_memes.data.label_values import NO_LABELS, label_key
 from hateful_memes.data.labelled import read_labelled
-from hateful_memes.data.records import PathName
+from hateful_memes.data.options import PathName, ReadOptions
 from hateful_memes.evaluation.scores import Result, score_tasks
 from hateful_memes.evaluation.submission import Submission, read_predictions
 from hateful_memes.models.errors import UserError
@@ -21,7 +23,7 @@ def score(
     *,
     overlap: bool = False,
     label_columns: Sequence[str] = (),
-    empty_label: str | None = None,
+    empty_label: str | Sequence[str] | None = None,
 ) -> Result:
     """Score every task that both files have. Gold ids without a prediction are an error, unless `overlap`.
 
@@ -34,18 +36,21 @@ def score(
     labelled = [task for task, labels in table.labels.items() if labels is not None]
     if not labelled:
         raise UserError(f"{gold} has no labels. {NO_LABELS}")
-    tasks = [_as_predicted(task, given, empty_label) for task in labelled if task.name in given.labels]
-    aligned = given.align([meme.id for meme in table.memes], tasks or labelled, overlap=overlap)
+    empty = set(map(label_key, ReadOptions(empty_label=empty_label).empty_labels))
+    tasks = [_as_predicted(task, given, empty) for task in labelled if task.name in given.labels]
+    labels = table.gold(tasks or labelled)
+    rows = np.flatnonzero(~np.isnan(labels).all(axis=1))  # A meme without labels needs no prediction.
+    aligned = given.align([table.memes[row].id for row in rows], tasks or labelled, overlap=overlap)
     if skipped := given.labels.keys() ^ {task.name for task in labelled}:
         log.info("Not scored, because only one of the files has them: %s.", ", ".join(sorted(skipped)))
-    return score_tasks(tasks, aligned.scores, table.gold(tasks)[aligned.rows], empty_scores=aligned.empty_scores)
+    return score_tasks(tasks, aligned.scores, labels[rows][aligned.rows], empty_scores=aligned.empty_scores)
 
 
-def _as_predicted(task: Task, given: Submission, empty_label: str | None) -> Task:
+def _as_predicted(task: Task, given: Submission, empty: set[str]) -> Task:
     """A user's own task has the model's labels, as in `evaluate`: a small gold file seldom shows them all."""
     if task.empty or task.labels == (task.name,):
         return task
-    labels = tuple(label for label in given.labels[task.name] if label_key(label) != label_key(empty_label or ""))
+    labels = tuple(label for label in given.labels[task.name] if label_key(label) not in empty)
     if unscored := [label for label in task.labels if label_key(label) not in map(label_key, labels)]:
         if len(unscored) == len(task.labels):
             return task  # Aligning then names the first missing label.

@@ -11,10 +11,9 @@ import numpy as np
 
 from hateful_memes.evaluation import measures
 from hateful_memes.evaluation.measures import defined
-from hateful_memes.evaluation.task_scores import EmptyScores, TaskScores, scores_by_task
+from hateful_memes.evaluation.rates import Decisions
+from hateful_memes.evaluation.task_scores import SHARED_TASK_THRESHOLD, EmptyScores, TaskScores, scores_by_task
 from hateful_memes.models.labels import Task
-
-SHARED_TASK_THRESHOLD = 0.5
 
 Result = dict[str, dict[str, Any]]
 """Figures by task name, as plain Python values. A figure that is undefined is None."""
@@ -28,23 +27,20 @@ def score_tasks(
     *,
     empty_scores: EmptyScores | None = None,
 ) -> Result:
-    """Score each task over all the memes. `thresholds`, one per label, add `f1_micro_tuned`.
+    """Score each task over all the memes. `thresholds`, one per label, add the figures that depend on them.
 
     >>> score_tasks([Task("spam", ("spam",))], np.array([[0.9], [0.2]]), np.array([[1], [0]]))["spam"]["roc_auc"]
     1.0
     """
-    return {
-        scored.task.name: score_task(scored, thresholds) for scored in scores_by_task(tasks, scores, gold, empty_scores)
-    }
+    by_task = scores_by_task(tasks, scores, gold, empty_scores, thresholds)
+    return {scored.task.name: score_task(scored) for scored in by_task}
 
 
-def score_task(scored: TaskScores, thresholds: Sequence[float] | None = None) -> dict[str, Any]:
+def score_task(scored: TaskScores) -> dict[str, Any]:
     scores, gold, once = scored.reported_scores, scored.reported_gold, measures.each_once(len(scored.gold))
     passed = scores > SHARED_TASK_THRESHOLD
     macro, micro = scored.roc_aucs(once)[:, 0]
     figures = {"macro_roc_auc": defined(macro), "roc_auc": defined(micro), "f1_micro": measures.f1(passed, gold)}
-    if thresholds is not None:
-        figures["f1_micro_tuned"] = measures.f1(scored.passed(thresholds[scored.columns]), gold)
     aucs = measures.label_roc_aucs(scores, gold, once)[:, 0]
     labels = {
         label: {
@@ -54,7 +50,18 @@ def score_task(scored: TaskScores, thresholds: Sequence[float] | None = None) ->
         }
         for i, label in enumerate(scored.task.reported_labels)
     }
-    return {**figures, "memes": len(gold), "labels": labels}
+    return {**figures, "memes": len(gold), "labels": labels, **_at_thresholds(scored)}
+
+
+def _at_thresholds(scored: TaskScores) -> dict[str, Any]:
+    """The rates pool the real labels. For tuned F1, the empty label is predicted when no other is."""
+    if scored.thresholds is None:
+        return {}
+    return {
+        **Decisions.of(scored.passed, scored.gold).rates(),
+        "f1_micro_tuned": measures.f1(scored.task.with_empty(scored.passed) == 1, scored.reported_gold),
+        "at_thresholds": {label: each.rates() | each.counts() for label, each in scored.decisions().items()},
+    }
 
 
 def score_groups(
@@ -69,11 +76,11 @@ def score_groups(
     The rates and their denominators, `positives` and `negatives`, count one decision per meme and real label.
     """
     result = {}
-    for scored in scores_by_task(tasks, scores, gold):
+    for scored in scores_by_task(tasks, scores, gold, thresholds=thresholds):
         members: dict[str, list[int]] = {}
         for position, row in enumerate(scored.rows):
             members.setdefault(str(groups[row]), []).append(position)
-        passed = scored.scores > (SHARED_TASK_THRESHOLD if thresholds is None else np.array(thresholds[scored.columns]))
+        passed = scored.passed
         result[scored.task.name] = {
             group: _score_group(scored.scores[rows], scored.gold[rows], passed[rows])
             for group, rows in sorted(members.items())
@@ -82,15 +89,9 @@ def score_groups(
 
 
 def _score_group(scores: np.ndarray, gold: np.ndarray, passed: np.ndarray) -> dict[str, float | None]:
-    positives, negatives = int(gold.sum()), int((~gold).sum())
-    return {
-        "macro_roc_auc": defined(measures.macro_roc_auc(scores, gold, measures.each_once(len(gold)))[0]),
-        "false_positive_rate": defined(measures.ratio(passed[~gold].sum(), negatives)),
-        "recall": defined(measures.ratio(passed[gold].sum(), positives)),
-        "memes": len(gold),
-        "positives": positives,
-        "negatives": negatives,
-    }
+    decisions = Decisions.of(passed, gold)
+    macro = measures.macro_roc_auc(scores, gold, measures.each_once(len(gold)))[0]
+    return {"macro_roc_auc": defined(macro), **decisions.rates(), "memes": len(gold), **decisions.counts()}
 
 
 def prevalence(gold: np.ndarray) -> np.ndarray:
@@ -127,9 +128,10 @@ def fails_to_beat(scored: TaskScores, constant: TaskScores) -> bool:
     return any(gain is not None and gain[0] <= 0 for gain in gains)
 
 
-def calibration_error(scores: np.ndarray, gold: np.ndarray) -> float:
-    """Expected calibration error over all labelled cells, in ten bins of equal width between 0 and 1."""
+def calibration_error(scores: np.ndarray, gold: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Expected calibration error over all labelled cells, in ten bins of equal width. `weights` is `[memes]`."""
     labelled = np.isfinite(gold)
+    counts = np.broadcast_to(1.0 if weights is None else weights[:, None], gold.shape)[labelled]
     scores, gold = np.asarray(scores, dtype=np.float64)[labelled], gold[labelled]
     cell_bins = np.digitize(scores, np.linspace(0, 1, 11)[1:-1], right=True)
-    return float(np.abs(np.bincount(cell_bins, weights=scores - gold)).sum() / len(scores))
+    return float(np.abs(np.bincount(cell_bins, weights=counts * (scores - gold))).sum() / counts.sum())

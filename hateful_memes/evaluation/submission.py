@@ -10,7 +10,8 @@ import numpy as np
 
 from hateful_memes.data.ids import IdIndex
 from hateful_memes.data.label_values import label_key
-from hateful_memes.data.records import PathName, cell_text
+from hateful_memes.data.options import PathName
+from hateful_memes.data.records import cell_text
 from hateful_memes.data.tables import Row, read_rows
 from hateful_memes.evaluation.task_scores import EmptyScores
 from hateful_memes.models.errors import UserError

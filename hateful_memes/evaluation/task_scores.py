@@ -7,8 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from hateful_memes.evaluation import measures
+from hateful_memes.evaluation.rates import Decisions
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task, label_names, task_columns
+
+SHARED_TASK_THRESHOLD = 0.5
 
 EmptyScores = Mapping[str, np.ndarray]
 """By task name, the empty label's scores `[memes]` where a predictions file gives its own."""
@@ -18,7 +21,8 @@ EmptyScores = Mapping[str, np.ndarray]
 class TaskScores:
     """`scores` and `gold` are `[memes, task.labels]`, for the memes that are labelled for the task.
 
-    `rows` and `columns` are where they lie among all the memes and all the tasks' labels.
+    `rows` and `columns` are where they lie among all the memes and all the tasks' labels. `thresholds` has the
+    shape of `scores`, since in cross-validation each fold has its own.
     """
 
     task: Task
@@ -27,6 +31,7 @@ class TaskScores:
     scores: np.ndarray
     gold: np.ndarray
     empty_scores: np.ndarray | None = None
+    thresholds: np.ndarray | None = None
 
     @property
     def reported_scores(self) -> np.ndarray:
@@ -38,9 +43,17 @@ class TaskScores:
     def reported_gold(self) -> np.ndarray:
         return self.task.with_empty(self.gold).astype(bool)
 
-    def passed(self, thresholds: Sequence[float] | np.ndarray) -> np.ndarray:
-        """Which reported labels are predicted, given this task's thresholds. The empty one is when no other is."""
-        return self.task.with_empty(self.scores > np.asarray(thresholds)).astype(bool)
+    @property
+    def passed(self) -> np.ndarray:
+        return self.scores > (SHARED_TASK_THRESHOLD if self.thresholds is None else self.thresholds)
+
+    @property
+    def has_both_classes(self) -> bool:
+        return bool(self.gold.any() and not self.gold.all())
+
+    def decisions(self, memes: np.ndarray | slice = slice(None)) -> dict[str, Decisions]:
+        """What the thresholds decide on some of the memes, by label."""
+        return dict(zip(self.task.labels, map(Decisions.of, self.passed[memes].T, self.gold[memes].T), strict=True))
 
     def roc_aucs(self, counts: np.ndarray) -> np.ndarray:
         """Macro and micro ROC AUC, `[2, draws]`."""
@@ -54,7 +67,11 @@ class TaskScores:
 
 
 def scores_by_task(
-    tasks: Sequence[Task], scores: np.ndarray, gold: np.ndarray, empty_scores: EmptyScores | None = None
+    tasks: Sequence[Task],
+    scores: np.ndarray,
+    gold: np.ndarray,
+    empty_scores: EmptyScores | None = None,
+    thresholds: Sequence[float] | np.ndarray | None = None,
 ) -> list[TaskScores]:
     """Check `scores` and `gold`, both `[memes, all labels]`, and cut them up by task.
 
@@ -79,5 +96,6 @@ def scores_by_task(
     for task, columns in task_columns(tasks).items():
         rows = np.flatnonzero(~np.isnan(gold[:, columns]).any(axis=1))
         empty = empty_scores[task.name][rows] if empty_scores and task.name in empty_scores else None
-        by_task.append(TaskScores(task, rows, columns, scores[rows, columns], gold[rows, columns] == 1, empty))
+        cuts = None if thresholds is None else np.broadcast_to(thresholds, scores.shape)[rows, columns]
+        by_task.append(TaskScores(task, rows, columns, scores[rows, columns], gold[rows, columns] == 1, empty, cuts))
     return by_task

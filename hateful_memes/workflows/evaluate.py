@@ -6,20 +6,16 @@ from typing import Any
 
 import numpy as np
 from datasets import Dataset
-from torch import nn
 
 from hateful_memes.checkpoint.folder import load_checkpoint
 from hateful_memes.checkpoint.run_record import RunRecord
-from hateful_memes.data.columns import column_of, gold_of, memes_of, require_images, tasks_of
+from hateful_memes.data.columns import column_of
 from hateful_memes.data.held_out import choose_splits
-from hateful_memes.data.recognition import meme_keys, picture_keys
-from hateful_memes.evaluation.scores import score_groups, score_tasks
+from hateful_memes.evaluation.scores import score_groups, score_task
+from hateful_memes.evaluation.task_scores import TaskScores, scores_by_task
 from hateful_memes.inference.loading import pipeline
-from hateful_memes.models.errors import UserError
-from hateful_memes.models.labels import task_columns
-from hateful_memes.models.modeling_base import memories
 from hateful_memes.models.pipeline import MemeClassificationPipeline
-from hateful_memes.runtime.processes import progress
+from hateful_memes.workflows.labelled_scores import known_keys, score_labelled, seen_in
 
 log = logging.getLogger(__name__)
 
@@ -36,57 +32,56 @@ def evaluate(
 ) -> dict[str | None, dict[str, Any]]:
     """The figures of each task on each split that `choose_splits` picks.
 
-    Each task's figures include `trained_on`, the number of these memes that the model was trained on, and with `by`,
-    `groups`, the figures for each value of that column.
+    Beside those of `score_tasks`, a task has `trained_on` and `unread`, the numbers of its memes that the model has
+    seen and whose text could not be read. `promises` checks a false-positive rate that its thresholds were chosen for,
+    and with `by`, `groups` has the figures for each value of that column.
     """
     checkpoint = load_checkpoint(model)
     run = RunRecord.of(checkpoint.model.config.to_dict())
     splits = choose_splits(data, run.to_json(), on, data_options)
     if warning := run.threshold_warning():
         log.warning(warning)
-    classify = pipeline(checkpoint, precision=precision, captioner=captioner)
-    known = checkpoint.trained_on | _added_to_memory(checkpoint.model)
-    return {name: _evaluate_split(classify, known, split, name, by) for name, split in splits.items()}
-
-
-def _added_to_memory(model: nn.Module) -> set[str]:
-    """An added meme gets its own labels back, so it counts as trained on."""
-    return {
-        key
-        for memory in memories(model).values()
-        for id_, text in zip(memory.ids[memory.first_added :], memory.texts[memory.first_added :], strict=True)
-        for key in picture_keys(memory.pictures[str(id_)], text)
-    }
+    classify, known = pipeline(checkpoint, precision=precision, captioner=captioner), known_keys(checkpoint)
+    return {name: _evaluate_split(classify, run, known, split, name, by) for name, split in splits.items()}
 
 
 def _evaluate_split(
-    classify: MemeClassificationPipeline, trained_on: set[str], split: Dataset, name: str | None, by: str | None
+    classify: MemeClassificationPipeline,
+    run: RunRecord,
+    known: set[str],
+    split: Dataset,
+    name: str | None,
+    by: str | None,
 ) -> dict[str, Any]:
-    labelled = {task.name for task in tasks_of(split)}
-    tasks = [task for task in classify.tasks if task.name in labelled] or classify.tasks
-    gold, groups, memes = gold_of(split, tasks), column_of(split, by) if by else None, memes_of(split)
-    if classify.processor.image_size:
-        require_images(split)
-    if left_out := [task.name for task in classify.tasks if task not in tasks]:
-        log.warning("The data has no labels for %s.", ", ".join(left_out))
-    if unread := sum(meme.text is None for meme in memes):
-        log.info(f"{unread:,} memes come without text, so it is read from their images.")
-    rows = []
-    with progress("Scoring", len(memes)) as bar:
-        for prediction in classify.score(memes):
-            if error := prediction.meme.error:  # A score over part of a split would not compare with any other.
-                raise UserError(f"Cannot score the meme {prediction.meme.id}: {error}")
-            rows.append(prediction.probabilities)
-            bar.update()
-    columns = np.r_[tuple(task_columns(classify.tasks)[task] for task in tasks)]
-    scores, thresholds = np.stack(rows)[:, columns], np.array(classify.model.config.thresholds)[columns].tolist()
-    seen = sum(not keys.isdisjoint(trained_on) for keys in meme_keys(split))
+    groups, found = column_of(split, by) if by else None, score_labelled(classify, split)
+    tasks, thresholds, seen = classify.tasks, classify.model.config.thresholds, seen_in(split, known) | found.matched
     log.log(
-        logging.WARNING if seen else logging.INFO,
-        f"{name or 'The table'}: the model was trained on {seen:,} of these {len(memes):,} memes.",
+        logging.WARNING if seen.any() else logging.INFO,
+        f"{name or 'The table'}: the model was {'trained or calibrated' if run.calibrated else 'trained'} on "
+        f"{seen.sum():,} of these {len(seen):,} memes.",
     )
-    result = score_tasks(tasks, scores, gold, thresholds)
-    by_group = score_groups(tasks, scores, gold, thresholds, groups) if groups else {}
-    for task, figures in result.items():
-        figures |= {"trained_on": seen, **({"groups": by_group[task]} if by_group else {})}
+    by_task = scores_by_task(tasks, found.scores, found.gold, thresholds=thresholds)
+    if left_out := [scored.task.name for scored in by_task if not len(scored.rows)]:
+        log.warning("The data has no labels for %s.", ", ".join(left_out))
+    by_group = score_groups(tasks, found.scores, found.gold, thresholds, groups) if groups else {}
+    result = {}
+    for scored in (each for each in by_task if len(each.rows)):
+        figures = result[scored.task.name] = score_task(scored)
+        figures |= {"trained_on": int(seen[scored.rows].sum()), "unread": int(found.unread[scored.rows].sum())}
+        for rates, threshold in zip(figures["at_thresholds"].values(), thresholds[scored.columns], strict=True):
+            rates["threshold"] = threshold
+        if max_fpr := run.promised_fpr(scored.task.name, scored.columns):
+            figures["promises"] = _check_promises(scored, ~seen[scored.rows], max_fpr)
+        if by_group:
+            figures["groups"] = by_group[scored.task.name]
     return result
+
+
+def _check_promises(scored: TaskScores, unseen: np.ndarray, max_fpr: float) -> dict[str, Any]:
+    checks = {label: decisions.check_promise(max_fpr) for label, decisions in scored.decisions(unseen).items()}
+    if broken := [label for label, check in checks.items() if check["verdict"] == "broken"]:
+        log.warning(
+            f"The promised false-positive rate of {max_fpr:g} no longer holds for {', '.join(broken)}. "
+            f"Run `hateful-memes calibrate --max-fpr {max_fpr:g}` on these memes."
+        )
+    return checks

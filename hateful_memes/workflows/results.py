@@ -26,7 +26,7 @@ def recorded(
     scored = {name: (scores, splits.held_out[name].gold) for name, scores in (held_out or {}).items()}
     selection_name, selection = splits.validation_name, (validation, splits.validation.gold)
     if trained.held_back:  # The validation split then chose nothing.
-        scored = {selection_name: selection, **scored}
+        scored = {selection_name: selection, **scored} if len(validation) else scored
         selection_name, selection = "cross-validation of train", trained.held_back
     thresholds = choose_thresholds(tasks, *selection, settings.max_fpr)
     config.thresholds = thresholds.values
@@ -50,6 +50,7 @@ def recorded(
         history=trained.history,
         max_fpr=settings.max_fpr,
         fpr_upper_bounds=thresholds.fpr_upper_bounds,
+        unchosen_thresholds=[task.name for task in thresholds.unchosen],
         selection={"split": selection_name, **results(*selection)},
         held_out={name: results(*split) for name, split in scored.items()},
     )

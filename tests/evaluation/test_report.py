@@ -28,7 +28,7 @@ def benchmark(runs, **changes):
     return replace(toy, **changes)
 
 
-TXTBERT = [Run("txtbert", seed, scores(0.3, seed)) for seed in range(3)]
+TXTBERT = [Run("txtbert", seed, scores(0.3, seed), thresholds=[0.6] * 6) for seed in range(3)]
 OWN = Run("txtbert", None, np.where(np.arange(6) == 0, scores(0.2, 6), np.nan))
 RUNS = [*TXTBERT, Run("imgbert", 0, 1 - scores(0.1, 4)), Run("ensemble", 0, scores(0.9, 5)), OWN]
 
@@ -54,6 +54,13 @@ def test_seeds_give_a_mean_a_spread_and_an_interval(tasks):
     aucs, figure = [hate_auc(run.scores) for run in TXTBERT], tasks["hate"]["systems"]["txtbert"]["macro_roc_auc"]
     assert (figure["value"], figure["seed_sd"]) == pytest.approx((np.mean(aucs), np.std(aucs, ddof=1)))
     assert figure["interval"][0] < figure["value"] < figure["interval"][1]
+
+
+def test_rates_are_at_each_runs_own_thresholds(tasks, folder):
+    recalls = [(run.scores[GOLD[:, 0], 0] > 0.6).mean() for run in TXTBERT]
+    assert tasks["hate"]["systems"]["txtbert"]["recall"]["value"] == pytest.approx(np.mean(recalls))
+    assert not {"recall"} & {*tasks["hate"]["systems"]["txtbert-seeds"], *tasks["hate"]["systems"]["constant"]}
+    assert re.search("Recall .* Precision .* False-positive rate .* Micro ROC", (folder / "report.md").read_text())
 
 
 def test_the_control_averages_two_seeds_at_a_time(tasks):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 from scipy.stats import norm
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
 
 from hateful_memes import UserError
 from hateful_memes.evaluation import measures
@@ -41,6 +41,18 @@ def test_scores_equal_scikit_learns(seed):
         assert figures["f1_micro"] == pytest.approx(f1_score(truth, given > 0.5, average="micro"))
         assert [label["roc_auc"] for label in labels] == pytest.approx(roc_auc_score(truth, given, average=None))
         assert [label["f1"] for label in labels] == pytest.approx(f1_score(truth, given > 0.5, average=None))
+
+
+def test_rates_pool_the_real_labels_and_equal_scikit_learns():
+    random = np.random.default_rng(0)
+    scores, gold = random.random((80, 5)), random.random((80, 5)) < 0.3
+    figures, passed = score_tasks([PC], scores, gold, [0.6] * 5)["pc"], scores > 0.6
+    assert figures["recall"] == pytest.approx(recall_score(gold, passed, average="micro"))
+    assert figures["precision"] == pytest.approx(precision_score(gold, passed, average="micro"))
+    assert figures["false_positive_rate"] == pytest.approx(1 - recall_score(~gold, ~passed, average="micro"))
+    assert [label["recall"] for label in figures["at_thresholds"].values()] == pytest.approx(
+        recall_score(gold, passed, average=None)
+    )
 
 
 def test_resampled_scores_equal_scikit_learns_on_the_resampled_rows():
@@ -137,19 +149,19 @@ def test_calibration_error_weights_each_bin_by_its_size():
 
 def test_a_group_with_one_class_still_gets_its_rate():
     result = score_groups([HATE], column(0.9, 0.1, 0.4, 0.2), column(1, 0, 0, 0), [0.3], ["a", "a", "b", "b"])
-    assert list(result["hate"]["a"].values()) == [1.0, 0.0, 1.0, 2, 1, 1]
+    assert list(result["hate"]["a"].values()) == [1.0, 1.0, 1.0, 0.0, 2, 1, 1]
     assert format_groups(result).splitlines() == [
-        "task  group    ROC AUC  false-positive rate     recall  memes  positives  negatives",
-        "hate  a          1.000                0.000      1.000      2          1          1",
-        "hate  b      undefined                0.500  undefined      2          0          2",
+        "task  group    ROC AUC     recall  precision  false-positive rate  memes  positives  negatives",
+        "hate  a          1.000      1.000      1.000                0.000      2          1          1",
+        "hate  b      undefined  undefined      0.000                0.500      2          0          2",
     ]
 
 
-def test_tables_show_tuned_f1_only_where_there_is_one():
+def test_tables_show_the_rates_first_and_only_where_there_are_thresholds():
     plain, tuned = (score_tasks([HATE], column(0.4, 0.1), column(1, 0), given) for given in (None, [0.2]))
     assert "tuned" not in format_scores(plain)
     assert format_comparison({"mine": plain, "fusion": tuned}).splitlines() == [
-        "task  system  macro ROC AUC  micro ROC AUC  micro F1  tuned micro F1",
-        "hate  mine            1.000          0.750     0.500",
-        "hate  fusion          1.000          0.750     0.500           1.000",
+        "task  system  macro ROC AUC  recall  precision  false-positive rate  micro ROC AUC  micro F1  tuned micro F1",
+        "hate  mine            1.000                                                  0.750     0.500",
+        "hate  fusion          1.000   1.000      1.000                0.000          0.750     0.500           1.000",
     ]

@@ -22,7 +22,20 @@ def test_separable_classes_are_cut_in_the_middle_of_the_gap():
 
 
 def test_a_task_with_one_class_keeps_a_half():
-    assert choose_thresholds([HATE], np.array([[0.1], [0.2]]), np.zeros((2, 1))).values == [0.5]
+    chosen = choose_thresholds([HATE], np.array([[0.1], [0.2]]), np.zeros((2, 1)))
+    assert (chosen.values, chosen.unchosen) == ([0.5], [HATE])
+
+
+def test_a_rare_label_is_found_although_ignoring_it_would_be_more_accurate():
+    chosen = choose_thresholds([HATE], *calibrated(1000, [0.05]))
+    assert score_tasks([HATE], *calibrated(5000, [0.05], seed=1), chosen.values)["hate"]["recall"] > 0.3
+
+
+def test_a_task_without_labels_gets_no_bound_and_stops_no_other():
+    scores, gold = calibrated(200, [0.2] * 5)
+    chosen = choose_thresholds([HATE, PETS], scores, np.where(np.arange(5) == 0, gold, np.nan), max_fpr=0.1)
+    assert (chosen.fpr_upper_bounds[1:], chosen.unchosen) == ([None] * 4, [PETS])
+    assert chosen.fpr_upper_bounds[0] <= 0.1
 
 
 def test_rare_labels_share_a_threshold_and_a_frequent_one_gets_its_own():
@@ -52,12 +65,15 @@ def test_max_fpr_takes_the_lowest_threshold_whose_exact_bound_holds():
 
 
 def test_tied_negatives_do_not_pass():
-    assert choose_thresholds([HATE], np.full((100, 1), 0.7), np.zeros((100, 1)), max_fpr=0.1).values == [0.7]
+    assert choose_thresholds([HATE], np.full((100, 1), 0.7), np.zeros((100, 1)), max_fpr=0.1).values == [
+        pytest.approx(0.7, abs=1e-4)
+    ]
+    assert choose_thresholds([HATE], np.full((100, 1), 0.7), np.zeros((100, 1)), max_fpr=0.1).values > [0.700001]
 
 
 def test_a_rate_needs_enough_negatives():
     check_max_fpr([HATE], np.zeros((299, 1)), 0.01)
-    with pytest.raises(UserError, match=r"takes 299 .* hateful; found 298.* --max-fpr 0.0101 or more"):
+    with pytest.raises(UserError, match=r"takes 299 .* hateful; found 298. Label 1 more .* --max-fpr 0.0101 or more"):
         check_max_fpr([HATE], np.zeros((298, 1)), 0.01)
     with pytest.raises(UserError, match="found 0"):
         choose_thresholds([HATE], np.ones((5, 1)), np.ones((5, 1)), max_fpr=0.5)

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 import hateful_memes
 from hateful_memes.checkpoint.card import model_card
 from hateful_memes.checkpoint.card_templates import TEMPLATES, register_template
+from hateful_memes.evaluation.formatting import MEASURES
 from hateful_memes.systems.registry import BUILT_IN
 
 
@@ -45,7 +46,7 @@ def test_card_has_the_runs_results_and_none_of_its_memes(system, checkpoint, dem
     assert (TEMPLATES / f"{system}.md").is_file()
     assert card.data.base_model is None
     assert "Unfinished" not in card.text
-    assert "| theme | 11 | constant | 0.500 |" in card.text
+    assert "| theme | constant | 11 | 0.500 |" in card.text
     assert ("## Memory" in card.text) == (checkpoint(system) / "memory.safetensors").exists()
     assert str(tmp_path_factory.getbasetemp()) not in card.content
     assert not [text for text in demo_memes["train"]["text"] if text and text in card.content]
@@ -58,6 +59,14 @@ def test_snippet_runs_in_the_checkpoints_folder(system, checkpoint, monkeypatch)
     exec(re.search(r"```python\n(.*?)```", (checkpoint(system) / "README.md").read_text(), re.DOTALL)[1], names)
     expected = hateful_memes.pipeline(".", precision="fp32")(names["meme"])
     assert names["classify"](names["meme"]) == [pytest.approx(entry, abs=1e-5) for entry in expected]
+
+
+@pytest.mark.parametrize(("system", "tag"), [("txtbert", "text-classification"), ("imgbert", "image-classification")])
+def test_card_names_its_task_and_the_packages_to_install(system, tag, checkpoint):
+    card = ModelCard.load(checkpoint(system) / "README.md")
+    (install,) = re.findall('^pip install "transformers>=.*', card.text, re.MULTILINE)
+    assert (card.data.pipeline_tag, "timm" in install) == (tag, system == "imgbert")
+    assert "| macro ROC AUC | recall | precision | false-positive rate | micro ROC AUC |" in card.text
 
 
 def test_only_hub_ids_are_base_models(card_with):
@@ -86,8 +95,8 @@ def test_unfinished_run_is_marked(card_with):
 
 def test_undefined_figures_stay_out_of_the_metadata(card_with):
     card = card_with(lambda text: re.sub(r'"macro_roc_auc": [\d.]+', '"macro_roc_auc": null', text))
-    assert {result.metric_type for result in card.data.eval_results} == {"roc_auc", "f1_micro", "f1_micro_tuned"}
-    assert "| this model | undefined |" in card.text
+    assert {result.metric_type for result in card.data.eval_results} == MEASURES.keys() - {"macro_roc_auc"}
+    assert "| this model | 11 | undefined |" in card.text
 
 
 def test_false_positive_bounds_are_stated(card_with):
@@ -115,4 +124,4 @@ def test_joined_models_get_a_card_without_results(checkpoint, tmp_path):
     card = ModelCard.load(tmp_path / "README.md")
     assert card.data.eval_results is None
     assert "The members are txtbert, imgbert." in card.text
-    assert "mean of the members' own" in card.text
+    assert "no thresholds were chosen" in card.text

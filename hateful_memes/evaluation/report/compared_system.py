@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hateful_memes.evaluation import measures
+from hateful_memes.evaluation.formatting import RATES
 from hateful_memes.evaluation.scores import fails_to_beat, score_task
 from hateful_memes.evaluation.task_scores import TaskScores
 
@@ -44,11 +45,12 @@ class ComparedSystem:
             for run, seeds in zip(self.runs, self.seeds, strict=True)
         ]
         macro, micro = map(estimate, self.roc_aucs, self.resampled_roc_aucs)
+        rates = [key for key in RATES if all(key in run for run in runs)]
         return {
             "kind": self.kind,
             "macro_roc_auc": {**macro, "seed_sd": _spread(runs, "macro_roc_auc")},
             "roc_auc": {**micro, "seed_sd": _spread(runs, "roc_auc")},
-            "f1_micro": {"value": _mean(runs, "f1_micro"), "seed_sd": _spread(runs, "f1_micro")},
+            **{key: {"value": _mean(runs, key), "seed_sd": _spread(runs, key)} for key in (*rates, "f1_micro")},
             "no_better_than_constant": any(run["no_better_than_constant"] for run in runs),
             "labels": {
                 label: {
@@ -61,10 +63,13 @@ class ComparedSystem:
         }
 
 
-# Whether a figure is defined depends only on the gold labels, so the first run speaks for all.
 def _mean(runs: list[dict[str, Any]], key: str) -> float | None:
-    return None if runs[0][key] is None else statistics.fmean(run[key] for run in runs)
+    return statistics.fmean(values) if (values := _defined(runs, key)) else None
 
 
 def _spread(runs: list[dict[str, Any]], key: str) -> float | None:
-    return None if runs[0][key] is None or len(runs) == 1 else statistics.stdev(run[key] for run in runs)
+    return statistics.stdev(values) if len(values := _defined(runs, key)) > 1 else None
+
+
+def _defined(runs: list[dict[str, Any]], key: str) -> list[float]:
+    return [run[key] for run in runs if run[key] is not None]

@@ -22,13 +22,19 @@ CONSTANT = "constant"
 class Run:
     """One model's scores `[memes, labels]`, NaN throughout a task that it does not cover.
 
-    `system` is a `--system` name, or the name of a user's own predictions, whose `seed` is None.
+    `system` is a `--system` name, or the name of a user's own predictions, whose `seed` is None. `thresholds` is
+    `[labels]`, or `[memes, labels]` where the scores come from several folds' models.
     """
 
     system: str
     seed: int | None
     scores: np.ndarray
     empty_scores: EmptyScores | None = None
+    thresholds: Sequence[float] | np.ndarray | None = None
+
+    def on(self, task: Task, columns: slice, gold: np.ndarray) -> TaskScores:
+        thresholds = None if self.thresholds is None else np.asarray(self.thresholds)[..., columns]
+        return scores_by_task([task], self.scores[:, columns], gold[:, columns], self.empty_scores, thresholds)[0]
 
 
 @dataclass(frozen=True)
@@ -126,10 +132,7 @@ def _compared_systems(benchmark: Benchmark, held_out: HeldOut, constant: TaskSco
     systems = {
         name: ComparedSystem(
             "file" if own[0].seed is None else "trained",
-            [
-                scores_by_task([constant.task], run.scores[:, columns], held_out.gold[:, columns], run.empty_scores)[0]
-                for run in own
-            ],
+            [run.on(constant.task, columns, held_out.gold) for run in own],
             [[] if run.seed is None else [run.seed] for run in own],
         )
         for name, own in by_system.items()
@@ -149,7 +152,7 @@ def _seed_ensembles(system: ComparedSystem) -> ComparedSystem:
     pairs = sorted({tuple(sorted((run, (run + 1) % len(runs)))) for run in range(len(runs))})
     return ComparedSystem(
         "control",
-        [replace(runs[a], scores=(runs[a].scores + runs[b].scores) / 2) for a, b in pairs],
+        [replace(runs[a], scores=(runs[a].scores + runs[b].scores) / 2, thresholds=None) for a, b in pairs],
         [seeds[a] + seeds[b] for a, b in pairs],
     )
 

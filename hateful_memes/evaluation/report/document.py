@@ -50,6 +50,10 @@ def _blocks(results: dict[str, Any], benchmark: Benchmark) -> Iterator[Block]:
 def _key(resamples: int, is_paper_setting: bool) -> Iterator[str]:
     yield "Macro ROC AUC is the mean over the real labels that have both classes. Chance is 0.5."
     yield (
+        "Recall, precision and the false-positive rate are at each model's own thresholds, over the real labels. They "
+        "are blank for scores that come without thresholds."
+    )
+    yield (
         "Micro ROC AUC and micro F1 (score above 0.5) are the shared task's measures. They pool all labels, the empty "
         "one included, so constant scores, which are each label's share of the training memes, do well on them."
     )

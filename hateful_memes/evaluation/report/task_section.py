@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hateful_memes.evaluation.formatting import format_figure
+from hateful_memes.evaluation.formatting import RATES, format_figure
 from hateful_memes.evaluation.report import published
 from hateful_memes.evaluation.report.blocks import Block, Cell, Heading, Paragraph, Table
 from hateful_memes.evaluation.report.comparison import CONSTANT, Benchmark
@@ -102,6 +102,7 @@ class TaskReport:
 
     def _ranking_table(self) -> Table:
         best, rows = self.figures["best"], []
+        rates = [key for key in RATES if any(key in system for system in self.systems.values())]
         for name, system in self.systems.items():
             gap = _estimate(system["difference_from_best"]["macro_roc_auc"], sign="+") if best else Cell()
             rows.append(
@@ -109,12 +110,14 @@ class TaskReport:
                     self._name(name),
                     _estimate(system["macro_roc_auc"], strong=name == best),
                     Cell("best") if name == best else gap,
+                    *(_estimate(system[key]) if key in system else Cell() for key in rates),
                     _estimate(system["roc_auc"]),
                     _estimate(system["f1_micro"]),
                     _flag(system["runs"]),
                 ]
             )
-        header = ["System", "Macro ROC AUC", "Difference from the best", "Micro ROC AUC", "Micro F1", "Flag"]
+        header = ["System", "Macro ROC AUC", "Difference from the best", *(RATES[key].capitalize() for key in rates)]
+        header += ["Micro ROC AUC", "Micro F1", "Flag"]
         shown = len(header) if any(row[-1].text for row in rows) else -1
         return Table(f"All {self.memes:,} memes", header[:shown], [row[:shown] for row in rows])
 
