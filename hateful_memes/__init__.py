@@ -16,6 +16,7 @@ _HOMES = {
     "list_memory": "memory.edits",
     "remove_from_memory": "memory.edits",
     "benchmark": "workflows.benchmark",
+    "calibrate": "workflows.calibrate",
     "ensemble": "workflows.ensemble",
     "explain": "explanations.explainer",
     "explanation_page": "explanations.explainer",

@@ -17,6 +17,7 @@ COMMANDS: tuple[str, ...] = (
     "train",
     "predict",
     "evaluate",
+    "calibrate",
     "score",
     "ensemble",
     "benchmark",
