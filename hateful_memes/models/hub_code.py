@@ -31,7 +31,8 @@ def attach_code(model: PreTrainedModel, folder: Path) -> None:
             "pt": ["AutoModelForSequenceClassification"],
         }
     }
-    if model.config.model_type in MODEL_CLASSES:
+    is_copied = (folder / f"{code_reference(type(model)).partition('.')[0]}.py").exists()  # A plugin's class is not.
+    if model.config.model_type in MODEL_CLASSES and is_copied:
         model.config.auto_map = {
             "AutoConfig": code_reference(type(model.config)),
             "AutoModelForSequenceClassification": code_reference(type(model)),
