@@ -16,6 +16,7 @@ from transformers.utils import cached_file
 from transformers.utils.hub import resolve_revision
 
 import hateful_memes.auto  # noqa: F401
+from hateful_memes import starter
 from hateful_memes.checkpoint.card import write_card
 from hateful_memes.models.config import check_format
 from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls
@@ -85,17 +86,17 @@ def _move_in(folder: Path) -> None:
 
 
 def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, Any]:
-    """The config of a checkpoint in a folder or on the Hub. Anything else is refused."""
+    """The config of a checkpoint in a folder or on the Hub, or of the starter. Anything else is refused."""
     load_plugins()  # They may register the model's class.
-    folder = Path(name)
+    folder = Path(name := starter.resolve(name, **hub_options))
     if (folder / _WRITTEN / CONFIG_FILE).exists():  # A save was killed in its last moment, or is in it now.
         with locked(folder, wait=5):
             _move_in(folder)
-    advice = "Give a folder that `hateful-memes train` wrote, or the Hub id of one."
+    advice = "Give a folder that `hateful-memes train` wrote, the Hub id of one, or the name starter."
     if folder.exists() and not (folder / CONFIG_FILE).is_file():
         raise UserError(f"Expected a checkpoint, but {name} holds no {CONFIG_FILE}. {advice}")
     try:
-        config = PreTrainedConfig.get_config_dict(os.fspath(name), **hub_options)[0]
+        config = PreTrainedConfig.get_config_dict(name, **hub_options)[0]
     except (OSError, HFValidationError) as error:
         raise UserError(f"Expected a checkpoint, but cannot open {name} ({first_line(error)}). {advice}") from error
     if "format_version" not in config:
@@ -106,11 +107,11 @@ def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, A
 
 def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpoint:
     """Load in fp32. No code of the checkpoint's is run, and nothing is unpickled."""
+    name = starter.resolve(name, **hub_options)
     pinning = {key: hub_options.get(key) for key in ("revision", "token", "cache_dir", "local_files_only")}
     # All parts come from one commit, while a run pushes more.
     hub_options["revision"] = pinning["revision"] = resolve_revision(name, **pinning)
     read_config(name, **hub_options)
-    name = os.fspath(name)
     try:
         if not Path(name).is_dir():  # Transformers would take weights that did not download for missing ones.
             snapshot_download(name, allow_patterns="model*.safetensors", **pinning)

@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id, or starter")
+    parser.add_argument("model", metavar="MODEL", help="starter, or a checkpoint's folder or Hub id")
     parser.add_argument("--output-dir", required=True, metavar="DIR", help="a new or empty folder")
 
 

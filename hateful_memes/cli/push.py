@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
+    parser.add_argument("model", metavar="MODEL", help="starter, or a checkpoint's folder or Hub id")
     parser.add_argument("repo", metavar="REPO", help="the Hub repository, such as your-name/memes; created private")
     parser.add_argument("--public", action="store_true", help="make the repository public")
     add = parser.add_mutually_exclusive_group().add_argument

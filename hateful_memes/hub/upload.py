@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from huggingface_hub import snapshot_download
 
+from hateful_memes import starter
 from hateful_memes.checkpoint.card import model_card, naming_repository
 from hateful_memes.checkpoint.folder import CONFIG_FILE, read_config
 from hateful_memes.models.errors import UserError
@@ -62,7 +63,7 @@ def push(
     without_memory: bool = False,
     token: str | None = None,
 ) -> str:
-    """Upload a checkpoint, from a folder or from the Hub, with its card. Return the repository's full id.
+    """Upload a checkpoint, from a folder or the Hub, or the starter. Return the repository's full id.
 
     A new repository is private unless `public` is set. A memory goes to a public one only with `include_data`,
     and `trained_on.json` is left out of one without it. `without_memory` leaves both out of any repository.
@@ -72,8 +73,9 @@ def push(
     """
     if include_data and without_memory:
         raise UserError("Expected --include-data or --without-memory, but found both. Choose one.")
-    config = read_config(model, token=token)
-    folder = Path(model if Path(model).is_dir() else snapshot_download(os.fspath(model), token=token))
+    name = starter.resolve(model, token=token)
+    config = read_config(name, token=token)
+    folder = Path(name if Path(name).is_dir() else snapshot_download(name, token=token))
     if without_memory and (folder / MEMORY_FILE).exists() and not works_without_memory(config):
         raise UserError(
             f"{model} is {config['system']}, which cannot work without its memory. "

@@ -7,7 +7,7 @@ from huggingface_hub import ModelCard
 from transformers import AutoModelForSequenceClassification
 
 import hateful_memes
-from hateful_memes import UserError
+from hateful_memes import UserError, starter
 from hateful_memes.checkpoint.folder import load_checkpoint, save_checkpoint
 from hateful_memes.hub import upload
 from hateful_memes.systems.registry import BUILT_IN
@@ -163,6 +163,14 @@ def test_a_checkpoint_on_the_hub_can_be_exported(checkpoint, hub, tmp_path):
     folder = hateful_memes.export(REPO, output_dir=tmp_path / "model")
     assert saved_files(folder) == hub.models[REPO].files.keys()
     assert (folder / "README.md").read_bytes() == hub.models[REPO].files["README.md"]
+
+
+def test_the_starter_is_pushed_and_exported_by_its_name(checkpoint, hub, command, tmp_path, monkeypatch):
+    folder = checkpoint("fusion")
+    monkeypatch.setattr(starter, "resolve", lambda model, **_: str(folder if model == "starter" else model))
+    assert command("push", "starter", REPO).status == 0
+    assert command("export", "starter", "--output-dir", tmp_path / "copy").status == 0
+    assert hub.models[REPO].files.keys() == saved_files(tmp_path / "copy") == saved_files(folder)
 
 
 @pytest.mark.parametrize("token", ["", "hf_wrong", READ_TOKEN])
