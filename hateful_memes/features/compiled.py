@@ -1,25 +1,24 @@
 """Fusion's image tower, compiled by OpenVINO for jobs that are long enough to repay it."""
 
-import logging
-import math
 import sys
 import warnings
 from copy import copy
+from functools import partial
 from threading import Lock
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from hateful_memes.features.fast_paths import Function, checked
 from hateful_memes.models.fusion_towers import ImageTower
 from hateful_memes.models.views import FRAMES_PER_BATCH
 from hateful_memes.runtime.hardware import has_avx2
-from hateful_memes.runtime.messages import first_line, quiet_transformers
-
-log = logging.getLogger(__name__)
+from hateful_memes.runtime.messages import quiet_transformers
 
 ARCHITECTURES = ("siglip_vision_model", "clip_vision_model")  # Those that the tests compile.
 FEWEST_WEIGHTS = 10_000_000  # A smaller tower never repays the seconds that compiling takes.
+CHECKED_PICTURES = 2
 
 _ONE_AT_A_TIME = Lock()
 
@@ -33,7 +32,7 @@ def can_compile(encoder: nn.Module, device: torch.device) -> bool:
 
 def pictures_that_repay(bf16: bool) -> int:
     """About how many pictures save as much time as compiling costs. Torch is further behind in bf16."""
-    return 32 if bf16 else 128
+    return 64 if bf16 else 128
 
 
 class CompiledTower:
@@ -46,7 +45,7 @@ class CompiledTower:
         self.plain, self.bf16, self.left = tower.forward, bf16, after
         self.tower = copy(tower)  # The same layers, for tracing without any `forward` that is set on the tower.
         vars(self.tower).pop("forward", None)
-        self.request: Any = None
+        self.compiled: Function | None = None
 
     def __call__(self, pixel_values: Tensor) -> Tensor:
         if len(pixel_values) >= FRAMES_PER_BATCH:
@@ -54,18 +53,15 @@ class CompiledTower:
         if self.left >= 0 or pixel_values.requires_grad or not pixel_values.is_cpu:
             return self.plain(pixel_values)
         with _ONE_AT_A_TIME:
-            try:
-                self.request = self.request or self._compile(pixel_values[:1])
-            except Exception as error:  # It is only a speed-up, and a long job must not end for want of it.
-                log.warning("The image tower stays in PyTorch, since OpenVINO failed: %s.", first_line(error))
-                self.left = math.inf
-                return self.plain(pixel_values)
-            return torch.from_numpy(self.request.infer(pixel_values.contiguous().numpy())[0])
+            if self.compiled is None:
+                build, dtype = partial(self._compile, pixel_values[:1]), torch.bfloat16 if self.bf16 else torch.float32
+                self.compiled = checked("OpenVINO", build, self.plain, pixel_values[:CHECKED_PICTURES], dtype)
+            return self.compiled(pixel_values)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"request": None}
+        return vars(self) | {"compiled": None}
 
-    def _compile(self, example: Tensor) -> Any:
+    def _compile(self, example: Tensor) -> Function:
         # On import OpenVINO reports to an analytics service, unless it finds this package missing.
         sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
         import openvino
@@ -79,4 +75,5 @@ class CompiledTower:
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_CPU_PINNING": False,  # Several processes would all take the first cores.
         }
-        return openvino.compile_model(graph, "CPU", options).create_infer_request()
+        request = openvino.compile_model(graph, "CPU", options).create_infer_request()
+        return lambda pixel_values: torch.from_numpy(request.infer(pixel_values.contiguous().numpy())[0])

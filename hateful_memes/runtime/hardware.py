@@ -6,7 +6,8 @@ import torch
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    is_allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY can rule it out.
+    return device.type == "cpu" and is_allowed and torch.cpu._is_avx512_bf16_supported()
 
 
 def has_avx2(device: torch.device) -> bool:

@@ -11,8 +11,9 @@ from hateful_memes.features import cached, compiled
 from hateful_memes.features.compiled import CompiledTower
 from hateful_memes.models.labels import HATE
 from hateful_memes.runtime.hardware import has_avx2, has_bf16
-from hateful_memes.systems.fusion import untrained_fusion
+from hateful_memes.systems.fusion_encoders import untrained_fusion
 from hateful_memes.systems.settings import Settings
+from tests.results import scores
 from tests.tiny import save_clip
 
 CPU = torch.device("cpu")
@@ -35,10 +36,6 @@ def fusion(checkpoint):
     return checkpoint("fusion")
 
 
-def scores(classify, memes):
-    return np.array([[entry["score"] for entry in result] for result in classify(memes)])
-
-
 @pytest.mark.parametrize("model_type", ["siglip", "clip"])
 def test_a_compiled_tower_gives_the_same_vectors_for_any_batch(tmp_path, tiny, compilations, capfd, model_type):
     settings = Settings(
@@ -56,24 +53,32 @@ def test_a_compiled_tower_gives_the_same_vectors_for_any_batch(tmp_path, tiny, c
 
 
 def test_only_a_long_job_compiles(fusion, test_memes, compilations):
-    exact = scores(hateful_memes.pipeline(fusion, precision="fp32"), test_memes * 16)
+    exact = scores(hateful_memes.pipeline(fusion, precision="fp32")(test_memes * 16))
     classify = hateful_memes.pipeline(fusion, device=CPU)
     classify(test_memes)
     for _ in range(140):
         classify(test_memes[0])
     assert not compilations
-    np.testing.assert_allclose(scores(classify, test_memes * 16), exact, atol=TOLERANCE)
+    np.testing.assert_allclose(scores(classify(test_memes * 16)), exact, atol=TOLERANCE)
     assert compilations == [1]
     classify.model = deepcopy(classify.model)
-    np.testing.assert_allclose(scores(classify, test_memes), exact[: len(test_memes)], atol=TOLERANCE)
+    np.testing.assert_allclose(scores(classify(test_memes)), exact[: len(test_memes)], atol=TOLERANCE)
 
 
 def test_a_job_goes_on_without_openvino(fusion, test_memes, compilations, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "openvino", None)
-    found = scores(hateful_memes.pipeline(fusion, device=CPU), test_memes * 16)
+    found = scores(hateful_memes.pipeline(fusion, device=CPU)(test_memes * 16))
     np.testing.assert_allclose(found[-len(test_memes) :], found[: len(test_memes)], atol=TOLERANCE)
     assert compilations == [1]
-    assert "stays in PyTorch" in caplog.text
+    assert "OpenVINO failed" in caplog.text
+
+
+def test_a_compiled_tower_that_is_wrong_is_not_used(fusion, test_memes, monkeypatch, caplog):
+    monkeypatch.setattr(compiled, "FEWEST_WEIGHTS", 0)
+    monkeypatch.setattr(CompiledTower, "_compile", lambda self, example: lambda pixels: self.plain(pixels).flip(1))
+    found = scores(hateful_memes.pipeline(fusion, device=CPU)(test_memes * 16))
+    np.testing.assert_allclose(found[-len(test_memes) :], found[: len(test_memes)], atol=TOLERANCE)
+    assert "OpenVINO gave wrong results" in caplog.text
 
 
 def test_training_compiles_for_a_large_split_unless_it_is_all_cached(

@@ -8,14 +8,12 @@ import torch
 import hateful_memes
 from hateful_memes import UserError
 from hateful_memes.checkpoint.folder import load_checkpoint
+from hateful_memes.features import linear
 from hateful_memes.features import precision as precision_module
 from hateful_memes.runtime.hardware import has_avx2
+from tests.results import scores
 
 CPU = torch.device("cpu")
-
-
-def scores(classify, memes):
-    return np.array([[entry["score"] for entry in result] for result in classify(memes)])
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
@@ -23,11 +21,11 @@ def scores(classify, memes):
 def test_lower_precision_is_close_and_saves_the_exact_weights(checkpoint, test_memes, tmp_path, system, precision):
     if precision == "int8" and not has_avx2(CPU):
         pytest.skip("int8 needs an x86 CPU")
-    exact = scores(hateful_memes.pipeline(checkpoint(system), precision="fp32"), test_memes)
+    exact = scores(hateful_memes.pipeline(checkpoint(system), precision="fp32")(test_memes))
     classify = hateful_memes.pipeline(checkpoint(system), precision=precision, device=CPU)
-    assert 1e-6 < np.abs(scores(classify, test_memes) - exact).mean() < 0.02
+    assert 1e-6 < np.abs(scores(classify(test_memes)) - exact).mean() < 0.02
     classify.save_pretrained(tmp_path)
-    np.testing.assert_array_equal(scores(hateful_memes.pipeline(tmp_path, precision="fp32"), test_memes), exact)
+    np.testing.assert_array_equal(scores(hateful_memes.pipeline(tmp_path, precision="fp32")(test_memes)), exact)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +33,7 @@ def test_lower_precision_is_close_and_saves_the_exact_weights(checkpoint, test_m
 )
 def test_auto_never_emulates_bf16_and_keeps_retrieval_exact(checkpoint, test_memes, monkeypatch, system, bf16, exact):
     monkeypatch.setattr(precision_module, "has_bf16", lambda device: bf16)
-    auto, fp32 = (scores(hateful_memes.pipeline(checkpoint(system), precision=p), test_memes) for p in ("auto", "fp32"))
+    auto, fp32 = (scores(hateful_memes.pipeline(checkpoint(system), precision=p)(test_memes)) for p in ("auto", "fp32"))
     assert np.allclose(auto, fp32, atol=1e-5) == exact
 
 
@@ -74,11 +72,19 @@ def test_hooks_and_tuples_still_work(checkpoint, precision):
 def test_the_last_precision_counts(checkpoint, test_memes):
     loaded = load_checkpoint(checkpoint("fusion"))
     exact, rounded, again = (
-        scores(hateful_memes.pipeline(loaded, precision=precision), test_memes)
+        scores(hateful_memes.pipeline(loaded, precision=precision)(test_memes))
         for precision in ("fp32", "bf16", "fp32")
     )
     assert not np.array_equal(rounded, exact)
     np.testing.assert_array_equal(again, exact)
+
+
+@pytest.mark.parametrize("kernel", [lambda inputs: inputs.missing, lambda inputs: inputs[..., :1] * torch.nan])
+@pytest.mark.parametrize("precision", ["auto", "bf16"])
+def test_a_broken_kernel_gives_way_to_plain_pytorch(checkpoint, test_memes, monkeypatch, kernel, precision):
+    monkeypatch.setattr(linear, "_convert", lambda *arguments: kernel)
+    exact, found = (hateful_memes.pipeline(checkpoint("txtbert"), precision=each) for each in ("fp32", precision))
+    np.testing.assert_allclose(scores(found(test_memes)), scores(exact(test_memes)), atol=0.02)
 
 
 def test_an_unknown_precision_is_refused(checkpoint):
