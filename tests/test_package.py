@@ -36,9 +36,9 @@ RELEASED_NAMES = {
 }
 
 
-def imports_in(file, nodes=ast.walk):
+def imports_in(file):
     """The dotted names that a file imports by their full names."""
-    for node in nodes(ast.parse(file.read_text(encoding="utf-8"))):
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
@@ -47,12 +47,11 @@ def imports_in(file, nodes=ast.walk):
 
 def test_imports_flow_one_way():
     against_the_flow = []
-    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+    # Checkpoints know the starter by name, and on first use it is assembled as a checkpoint.
+    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py", PACKAGE / "starter" / "assembly.py"}:
         layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        # Checkpoints know the starter by name, and it is written as a checkpoint when that name is first used.
-        names = imports_in(file, ast.iter_child_nodes if layer == "starter" else ast.walk)
         allowed = [] if layer == "models" else ["__version__", *LAYERS[: LAYERS.index(layer) + 1]]
-        own = [name for name in names if name.startswith("hateful_memes.")]
+        own = [name for name in imports_in(file) if name.startswith("hateful_memes.")]
         against_the_flow += [f"{file} imports {name}" for name in own if name.split(".")[1] not in allowed]
     assert against_the_flow == []
 
