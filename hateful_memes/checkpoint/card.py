@@ -2,8 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
-from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +17,7 @@ from hateful_memes.models.labels import tasks_from_json
 from hateful_memes.models.memory import MEMORY_FILE
 from hateful_memes.models.modeling_base import works_without_memory
 
-_PACKAGES = ("transformers", "torch", "torchvision", "pillow", "pillow-heif", "rapidocr", "onnxruntime")
+_REQUIREMENTS = Path(__file__).with_name("endpoint") / "requirements.txt"
 _IN_THIS_FOLDER = 'checkpoint = "."  # this folder, or its Hub id'
 _LOCATION = re.compile(r'^checkpoint = "[^"\n]*".*$', re.MULTILINE)
 
@@ -47,7 +45,7 @@ def model_card(folder: Path) -> str:
         results=results,
         lost_memory=lost_memory,
         tables=card_tables,
-        packages=packages_to_install(config),
+        packages=_REQUIREMENTS.read_text(encoding="utf-8").split(),
         tasks=tasks,
         labels=[(task.name, label) for task in tasks for label in task.labels],
         thresholds=config["thresholds"],
@@ -62,13 +60,6 @@ def model_card(folder: Path) -> str:
 def naming_repository(card: str, repo: str) -> str:
     """The card, which its owner may have edited, with a snippet that loads `repo`."""
     return _LOCATION.sub(f'checkpoint = "{repo}"', card)
-
-
-def packages_to_install(config: Mapping[str, Any]) -> list[str]:
-    """What a checkpoint's own code needs where the toolkit is absent, with the toolkit's lower bounds."""
-    names = [*_PACKAGES, *(["timm"] if '"timm_wrapper"' in json.dumps(config) else [])]
-    bounds = {line.partition(">=")[0]: line for line in requires("hateful-memes") or [] if ";" not in line}
-    return [bounds.get(name, name) for name in names]
 
 
 def _results(run: RunRecord) -> list[dict[str, Any]]:

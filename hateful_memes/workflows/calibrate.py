@@ -29,6 +29,7 @@ from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_publishing import CARD_FILE
 from hateful_memes.models.labels import Task, tasks_from_json
 from hateful_memes.runtime.files import locked
+from hateful_memes.starter import is_starter
 from hateful_memes.workflows.labelled_scores import known_keys, score_labelled, seen_in
 from hateful_memes.workflows.output_folder import claimed
 
@@ -82,6 +83,7 @@ def calibrate(
         if splits and max_fpr is not None:  # Before the scoring, which may take long.
             check_max_fpr(tasks, np.concatenate([gold_of(split, tasks) for split in splits]), max_fpr)
 
+        checkpoint.model.config.run = None  # Or else loading would advise the very calibration that is under way.
         classify = pipeline(checkpoint, precision=precision, captioner=captioner)
         found = [score_labelled(classify, split) for split in splits]
         seen += sum(int(each.matched.sum()) for each in found)
@@ -107,8 +109,8 @@ def calibrate(
 
 def _destination(model: PathName, output_dir: PathName | None) -> Path:
     folder = model if output_dir is None else output_dir
-    if output_dir is None and not Path(model).is_dir():
-        raise UserError(f"{model} is read-only. Name a folder for the calibrated model with --output-dir.")
+    if is_starter(folder) or (output_dir is None and not Path(model).is_dir()):
+        raise UserError(f"{folder} is read-only. Name a folder for the calibrated model with --output-dir.")
     return Path(folder)
 
 

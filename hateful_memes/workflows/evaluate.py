@@ -39,8 +39,6 @@ def evaluate(
     checkpoint = load_checkpoint(model)
     run = RunRecord.of(checkpoint.model.config.to_dict())
     splits = choose_splits(data, run.to_json(), on, data_options)
-    if warning := run.threshold_warning():
-        log.warning(warning)
     classify, known = pipeline(checkpoint, precision=precision, captioner=captioner), known_keys(checkpoint)
     return {name: _evaluate_split(classify, run, known, split, name, by) for name, split in splits.items()}
 

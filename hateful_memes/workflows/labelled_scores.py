@@ -30,7 +30,7 @@ class LabelledScores:
 
 def score_labelled(classify: MemeClassificationPipeline, split: Dataset) -> LabelledScores:
     gold, memes = gold_of(split, classify.tasks), memes_of(split)
-    if classify.processor.image_size:
+    if classify.processor.needs_picture:
         require_images(split)
     if without_text := sum(meme.text is None for meme in memes):
         log.info(f"{without_text:,} memes come without text, so it is read from their images.")
