@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 from dataclasses import replace
@@ -121,6 +122,21 @@ def test_reports_say_what_is_flagged_published_and_left_out(folder, name):
         assert phrase in report
 
 
+def csv_rows(folder):
+    with (folder / "report.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_tables_come_as_csv_and_latex(folder, tasks):
+    figure = tasks["pc"]["systems"]["txtbert"]["macro_roc_auc"]
+    (row,) = (r for r in csv_rows(folder) if (r["task"], r["row"], r["column"]) == ("pc", "TxtBERT", "Macro ROC AUC"))
+    numbers = [float(row[key]) for key in ("value", "seed_sd", "low", "high")]
+    assert numbers == [figure["value"], figure["seed_sd"], *figure["interval"]]
+    latex, markdown = ((folder / name).read_text(encoding="utf-8") for name in ("report.tex", "report.md"))
+    assert latex.count(r"\begin{tabular}") == markdown.count("\n| --")
+    assert rf"{figure['value']:.3f} $\pm${figure['seed_sd']:.3f}" in latex
+
+
 def test_published_figures_by_label():
     figures = published_figures("attack")["txtrac"]
     assert (figures["f1_micro"], figures["roc_auc"]) == (0.665, 0.925)
@@ -129,14 +145,14 @@ def test_published_figures_by_label():
 
 def test_no_file_holds_a_memes_text_and_the_page_loads_nothing(folder):
     files = {path.name: path.read_text(encoding="utf-8") for path in folder.iterdir()}
-    assert sorted(files) == ["report.html", "report.md", "results.json"]
+    assert sorted(files) == ["report.csv", "report.html", "report.md", "report.tex", "results.json"]
     assert "picnic" not in "".join(files.values()).lower()
-    assert "<svg" in files["report.html"]
+    assert 'class="interval"' in files["report.html"]
     assert not re.search(r'(src|href)="[^#]|<script', files["report.html"])
 
 
 def test_users_strings_stay_text(tmp_path):
-    odd = "<i>|$\\x$[a](b)\n# c"
+    odd = "=<i>|$\\x$[a](b)\n# c"
     gold = GOLD[:, :2]
     runs = [
         Run(name, seed, scores(0.3, run)[:, :2])
@@ -150,6 +166,9 @@ def test_users_strings_stay_text(tmp_path):
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;i&gt;" in html and "<i>" not in html
     assert not re.search(r"<i>|\[a\]|;\||\n# c", markdown)
+    latex = (tmp_path / "report.tex").read_text(encoding="utf-8")
+    assert r"=\textless{}i\textgreater{}\textbar{}\$\textbackslash{}x\${[}a{]}(b) \# c" in latex
+    assert {row["split"] for row in csv_rows(tmp_path)} == {f"'{odd}"}
 
 
 def test_a_split_with_one_class_gives_a_report_without_a_ranking(tmp_path):

@@ -25,7 +25,10 @@ class Bullets:
 
 @dataclass(frozen=True)
 class Cell:
-    """`detail` is shown in small print. `shade`, from 0 to 1, colours the cell in HTML."""
+    """`detail` is shown in small print. `shade`, from 0 to 1, colours the cell in HTML.
+
+    `value`, `seed_sd` and `interval` are the numbers that its words show, unrounded.
+    """
 
     text: str = ""
     detail: str = ""
@@ -33,6 +36,9 @@ class Cell:
     warning: bool = False
     number: bool = True
     shade: float = 0
+    value: float | None = None
+    seed_sd: float | None = None
+    interval: Sequence[float] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
-"""The benchmark's report: all figures as JSON, and the same account of them as Markdown and as one HTML page."""
+"""The benchmark's report: all figures as JSON, one account of them as Markdown and as HTML, and its tables."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hateful_memes.evaluation.report.blocks import Block, Bullets, Heading, Paragraph, to_markdown
+from hateful_memes.evaluation.report.blocks import Block, Bullets, Heading, Paragraph, Table, to_markdown
 from hateful_memes.evaluation.report.comparison import Benchmark, compare
+from hateful_memes.evaluation.report.exports import to_csv, to_latex
 from hateful_memes.evaluation.report.published import CITATION
 from hateful_memes.evaluation.report.task_section import TaskReport
 from hateful_memes.runtime.files import write_text
@@ -14,22 +15,25 @@ from hateful_memes.runtime.rendering import render
 
 
 def write_report(benchmark: Benchmark, folder: Path) -> str:
-    """Write `results.json`, `report.md` and `report.html`, and return the Markdown. They hold ids, never texts."""
+    """Write `results.json` and `report.*` in four formats, and return the Markdown. They hold ids, never texts."""
     results = compare(benchmark)
-    blocks = list(_blocks(results, benchmark))
-    markdown, html = to_markdown(blocks), render("report.html", blocks=blocks)
-    write_text(folder / "results.json", json.dumps(results, indent=2, allow_nan=False) + "\n")
-    write_text(folder / "report.md", markdown)
-    write_text(folder / "report.html", html)
-    return markdown
-
-
-def _blocks(results: dict[str, Any], benchmark: Benchmark) -> Iterator[Block]:
     reports = [
         TaskReport(benchmark, task, split, figures)
         for split, held_out in results["held_out"].items()
         for task, figures in held_out["tasks"].items()
     ]
+    blocks = list(_blocks(results, benchmark, reports))
+    tables = [(each.split, each.task, block) for each in reports for block in each.blocks() if isinstance(block, Table)]
+    markdown, html = to_markdown(blocks), render("report.html", blocks=blocks)
+    write_text(folder / "results.json", json.dumps(results, indent=2, allow_nan=False) + "\n")
+    write_text(folder / "report.md", markdown)
+    write_text(folder / "report.html", html)
+    write_text(folder / "report.tex", to_latex(tables))
+    write_text(folder / "report.csv", to_csv(tables))
+    return markdown
+
+
+def _blocks(results: dict[str, Any], benchmark: Benchmark, reports: list[TaskReport]) -> Iterator[Block]:
     yield Heading(1, f"Benchmark on {results['data']}")
     yield Paragraph(
         f"Split: {results['split']}, with {results['training_memes']:,} training memes. Recipe: {results['recipe']}."

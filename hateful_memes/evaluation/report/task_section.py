@@ -144,8 +144,8 @@ class TaskReport:
             ours = self.systems[name] if name in self.systems and self._published(name) else None
             rows.append([Cell(self.benchmark.title(name), number=False)])
             for key in "roc_auc", "f1_micro":
-                rows[-1] += [Cell(format_figure(ours[key]["value"]) if ours else "not run"), _figure(theirs[key])]
-        header = ["System", "Micro ROC AUC here", "Published", "Micro F1 here", "Published"]
+                rows[-1] += [_figure(ours[key]["value"]) if ours else Cell("not run"), _figure(theirs[key])]
+        header = ["System", "Micro ROC AUC here", "Micro ROC AUC published", "Micro F1 here", "Micro F1 published"]
         return Table(f"Beside the paper's Table {published.TASK_TABLES[self.task]}", header, rows)
 
     def _label_table(self, key: str, measure: str) -> Table:
@@ -155,7 +155,8 @@ class TaskReport:
             for name, system in self.systems.items():
                 value, theirs = system["labels"][label][key], self._published(name).get("labels", {}).get(label)
                 shade = max(0, ((value or 0) - chance) / (1 - chance))
-                rows[-1].append(Cell(format_figure(value), f"pub. {theirs[key]:.3f}" if theirs else "", shade=shade))
+                detail = f"pub. {theirs[key]:.3f}" if theirs else ""
+                rows[-1].append(Cell(format_figure(value), detail, shade=shade, value=value))
         caption = f"{measure} by label"
         if self.figures["published"]:
             caption += f", with the published figures (pub.) of the paper's Table {published.LABEL_TABLES[self.task]}"
@@ -166,7 +167,7 @@ class TaskReport:
         parts, seen = self.figures["by_seen_text"], self.figures["memes_with_seen_text"]
         yield Paragraph(
             f"{seen:,} of the {self.memes:,} memes have the text of a training meme."
-            + (" Remembering that text helps on a copy, and misleads on a twin with another picture." if parts else "")
+            + (" Remembering that text helps on a copy, and misleads where the picture is another." if parts else "")
         )
         if parts and self.figures["best"]:
             names = [name for name in self.systems if name in parts]
@@ -207,11 +208,11 @@ def _reaches_zero(difference: Mapping[str, Any]) -> bool:
 
 
 def _figure(value: float | None) -> Cell:
-    return Cell(format_figure(value))
+    return Cell(format_figure(value), value=value)
 
 
 def _share(value: float | None) -> Cell:
-    return _figure(None) if value is None else Cell(f"{value:.0%}")
+    return _figure(None) if value is None else Cell(f"{value:.0%}", value=value)
 
 
 def _estimate(estimate: Mapping[str, Any], sign: str = "", strong: bool = False) -> Cell:
@@ -220,7 +221,7 @@ def _estimate(estimate: Mapping[str, Any], sign: str = "", strong: bool = False)
     spread = f" ±{estimate['seed_sd']:.3f}" if estimate.get("seed_sd") else ""
     low, high = estimate.get("interval") or (0, 0)
     interval = f"{low:{sign}.3f} to {high:{sign}.3f}" if low < high else ""
-    return Cell(f"{estimate['value']:{sign}.3f}{spread}", interval, strong)
+    return Cell(f"{estimate['value']:{sign}.3f}{spread}", interval, strong, **estimate)
 
 
 def _flag(runs: list[dict[str, Any]]) -> Cell:
