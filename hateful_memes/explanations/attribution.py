@@ -7,22 +7,23 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations, permutations
 
 import numpy as np
 import torch
-from captum.attr import Occlusion, ShapleyValues
 from torch import Tensor
-from torch.nn.functional import interpolate
+from torch.nn.functional import avg_pool2d, interpolate
 
 from hateful_memes.models.modeling_base import embed_images
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.models.views import Encoded, embed_frames, score_views
 
 GRID = 5  # A picture has GRID x GRID regions.
-PATCH = 2  # They are taken out PATCH x PATCH at a time, since an object seldom lies in only one.
+# It is taken out in 3 x 3 patches, which overlap, since an object seldom keeps to one. These are their sides, in
+# halves of a region. Each patch costs two passes of the image encoder, which is most of an explanation's time.
+PATCH_SIDES = torch.tensor([[start <= half < start + 4 for half in range(2 * GRID)] for start in (0, 3, 6)]).float()
 SINGLE_WORDS = 64  # A longer text is weighed in phrases, so that the work grows no faster than the text.
 FEWEST_PHRASES = 8
-ALL_AT_ONCE = 1024  # Captum hands over every variant together, and `score_views` makes the batches.
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, where each character counts as a word.
 _WORD = re.compile(rf"(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)\s*")
@@ -58,12 +59,13 @@ def weigh_sources(score: Score, whole: Variant) -> tuple[float, dict[str, float]
     if whole.picture is not None:
         blanks["picture"] = masked(whole.picture, torch.zeros(GRID, GRID))
 
-    def variant(kept: Tensor) -> Variant:
-        return replace(whole, **{name: blanks[name] for name, stays in zip(blanks, kept, strict=True) if not stays})
-
-    shapley = ShapleyValues(lambda masks: score([variant(mask) for mask in masks]))
-    values = shapley.attribute(torch.ones(1, len(blanks)), perturbations_per_eval=len(blanks))
-    return float(score([replace(whole, **blanks)])), dict(zip(blanks, values[0].tolist(), strict=True))
+    kept = [frozenset(some) for count in range(len(blanks) + 1) for some in combinations(blanks, count)]
+    variants = [replace(whole, **{name: blanks[name] for name in blanks.keys() - some}) for some in kept]
+    scores, values = dict(zip(kept, score(variants).tolist(), strict=True)), dict.fromkeys(blanks, 0.0)
+    for order in (orders := list(permutations(blanks))):
+        for place, name in enumerate(order):
+            values[name] += (scores[frozenset(order[: place + 1])] - scores[frozenset(order[:place])]) / len(orders)
+    return scores[frozenset()], values
 
 
 def weigh_words(score: Score, whole: Variant, source: str) -> list[tuple[str, float]]:
@@ -75,14 +77,16 @@ def weigh_words(score: Score, whole: Variant, source: str) -> list[tuple[str, fl
         rest: dict = {source: "".join(part for part, stays in zip(parts, kept, strict=True) if stays)}
         return replace(whole, **rest)
 
-    return list(zip(parts, _weigh(score, variant, (len(parts),), (1,)).tolist(), strict=True))
+    return list(zip(parts, _weigh(score, variant, torch.eye(len(parts))).tolist(), strict=True))
 
 
 def weigh_regions(score: Score, whole: Variant) -> list[list[float]]:
     """`[GRID, GRID]` weights. A region has the mean weight of the patches that it lies in."""
     if (picture := whole.picture) is None:
         return []
-    return _weigh(score, lambda kept: replace(whole, picture=masked(picture, kept)), (GRID,) * 2, (PATCH,) * 2).tolist()
+    patches = torch.stack([rows.outer(columns) for rows in PATCH_SIDES for columns in PATCH_SIDES])
+    weights = _weigh(score, lambda kept: replace(whole, picture=masked(picture, kept)), patches)
+    return avg_pool2d((weights[:, None, None] * patches).sum(0, keepdim=True) / patches.sum(0), 2)[0].tolist()
 
 
 def phrases(text: str) -> list[str]:
@@ -99,15 +103,12 @@ def masked(picture: Tensor, kept: Tensor) -> Tensor:
     return picture.where(stays, picture.flatten(1).median(1).values[:, None, None])
 
 
-def _weigh(
-    score: Score, variant: Callable[[Tensor], Variant], shape: tuple[int, ...], patch: tuple[int, ...]
-) -> Tensor:
-    """The mean of what the score loses without a part, and of what it gains from that part alone.
+def _weigh(score: Score, variant: Callable[[Tensor], Variant], parts: Tensor) -> Tensor:
+    """For each 0/1 mask of `parts`, the mean of what the score loses without it, and of what it gains from it alone.
 
     The first misses a reason that the meme gives twice, and the second one that takes two parts. Where parts interact
     in pairs at most, their mean is the Shapley value, at two scores a part.
     """
-    occlusion = Occlusion(lambda masks: score([variant(mask) for mask in masks]))
-    occlude = partial(occlusion.attribute, sliding_window_shapes=patch, perturbations_per_eval=ALL_AT_ONCE)
-    everything, nothing = torch.ones(1, *shape), torch.zeros(1, *shape)
-    return (occlude(everything, baselines=0) - occlude(nothing, baselines=1))[0] / 2
+    masks = [torch.ones_like(parts[0]), torch.zeros_like(parts[0]), *(1 - parts), *parts]
+    everything, nothing, without, alone = score([variant(mask) for mask in masks]).split([1, 1, *[len(parts)] * 2])
+    return (everything - without + alone - nothing) / 2

@@ -1,10 +1,13 @@
 """Why a meme got its score: the words, the regions of the picture and the labelled memes behind it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
 
 from hateful_memes.explanations.attribution import Variant, score_variants, weigh_regions, weigh_sources, weigh_words
 from hateful_memes.explanations.neighbours import Neighbour, neighbours_of
@@ -16,6 +19,8 @@ from hateful_memes.models.images import read_frames
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction, as_meme
 from hateful_memes.runtime.rendering import render
+
+VARIANTS_PER_PAUSE = 8
 
 
 class Word(NamedTuple):
@@ -32,7 +37,7 @@ class Explanation(Verdict):
     Attributes:
         baseline: The score of a blank meme.
         sources: What the `text`, `caption` and `picture` add to it, for those that the model reads. Together they
-            make up `score - baseline`.
+            make up `score - baseline`, unless a `match` decided the score. Then all weights are of the model's own.
         regions: The weights of a grid over the picture, as rows from the top. Empty if the model reads no picture.
         frame: Which of the animation's `frames` scored frames gave the score, from 0. The regions are that frame's.
         neighbours: The nearest memes in the model's memory, if it has one.
@@ -51,7 +56,8 @@ class Explanation(Verdict):
         if self.error is not None:
             return {"id": self.id, "error": self.error}
         fields = {name: value for name, value in asdict(self).items() if name not in ("error", "preview")}
-        return {"id": self.id, "label": self.label, "score": self.score, "flags": self.flags, **fields}
+        first = {name: value for name in ("match", "unread") if (value := fields.pop(name))}
+        return {"id": self.id, **first, "label": self.label, "score": self.score, "flags": self.flags, **fields}
 
 
 def explain(model: str | os.PathLike[str] | MemeClassificationPipeline, memes: Any, *, label: str | None = None) -> Any:
@@ -93,15 +99,14 @@ class Explainer:
             (prediction,) = self.classify.score([meme])
         return prediction
 
-    def explain(self, prediction: Prediction, label: str | None = None) -> Explanation:
-        with self._encodings.reused():
-            return self._explain(prediction, label)
-
-    def _explain(self, prediction: Prediction, label: str | None) -> Explanation:
+    def explain(
+        self, prediction: Prediction, label: str | None = None, pause: Callable[[], None] | None = None
+    ) -> Explanation:
+        """`pause` is called before every few passes of the model. Others may use the model then, and it may raise."""
         result = Explanation(**vars(verdict_on(self.classify, prediction, label)))
         if result.error is not None:
             return result
-        score = partial(score_variants, self.classify, list(result.scores).index(result.label))
+        score = partial(self._score, list(result.scores).index(result.label), pause)
         whole = Variant(result.text or "", result.caption)
         if self.classify.processor.image_size:
             try:
@@ -119,6 +124,15 @@ class Explainer:
         result.regions = weigh_regions(score, whole)
         result.neighbours = neighbours_of(self.classify, prediction)
         return result
+
+    def _score(self, column: int, pause: Callable[[], None] | None, variants: Sequence[Variant]) -> Tensor:
+        step, scores = VARIANTS_PER_PAUSE if pause else len(variants), []
+        for start in range(0, len(variants), step):
+            if pause:
+                pause()
+            with self._encodings.reused():
+                scores.append(score_variants(self.classify, column, variants[start : start + step]))
+        return torch.cat(scores)
 
 
 def _with_id(given: Any) -> Meme:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -19,7 +20,7 @@ PREVIEW_PIXELS = 512
 class Verdict:
     """`scores` and `thresholds` are by label name, and `label` is the one in question. A failed meme has an `error`.
 
-    `preview` is the picture as a `data:` address.
+    `match` and `unread` are the prediction's. `preview` is the picture as a `data:` address.
     """
 
     id: str | int | None = None
@@ -27,6 +28,8 @@ class Verdict:
     text: str | None = None
     caption: str | None = None
     text_was_read: bool = False
+    unread: bool = False
+    match: str | None = None
     label: str = ""
     scores: dict[str, float] = field(default_factory=dict)
     thresholds: dict[str, float] = field(default_factory=dict)
@@ -53,7 +56,9 @@ def verdict_on(
     """With no `label`, it is `hateful` where the model has it, and otherwise the highest, flagged ones first."""
     meme, names = prediction.meme, label_names(classify.tasks)
     caption = meme.caption if classify.processor.reads_caption else None
-    verdict = Verdict(meme.id, meme.error, meme.text, caption, prediction.text_was_read)
+    verdict = Verdict(
+        meme.id, meme.error, meme.text, caption, prediction.text_was_read, prediction.unread, prediction.match
+    )
     if meme.error is not None:
         return verdict
     verdict.scores = dict(zip(names, prediction.probabilities.tolist(), strict=True))
@@ -67,7 +72,9 @@ def verdict_on(
 
 
 def preview(frame: Image.Image, pixels: int = PREVIEW_PIXELS) -> str:
+    """No larger in area than a square of that side, so that a long strip stays legible."""
     small, file = frame.copy(), io.BytesIO()
-    small.thumbnail((pixels, pixels))
+    longest = min(round(pixels * math.sqrt(max(frame.size) / min(frame.size))), 16 * pixels)
+    small.thumbnail((longest, longest))
     small.save(file, "JPEG", quality=88)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

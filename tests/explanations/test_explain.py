@@ -115,11 +115,11 @@ def test_text_that_was_read_is_explained(imgbert, test_memes):
     ("system", "expected"),
     [
         ("txtbert", [12]),
-        ("imgbert", [12, 34]),
-        ("mnn-bert", [12, 34]),
-        ("txtimgrac", [12, 12, 34]),
-        ("ensemble", [12, 12, 34]),
-        ("fusion", [12, 12, 34]),
+        ("imgbert", [12, 20]),
+        ("mnn-bert", [12, 20]),
+        ("txtimgrac", [12, 12, 20]),
+        ("ensemble", [12, 12, 20]),
+        ("fusion", [12, 12, 20]),
     ],
 )
 def test_nothing_is_encoded_twice(system, expected, checkpoint):
@@ -153,6 +153,23 @@ def test_reusing_encodings_changes_no_weight(system, checkpoint, test_memes, mon
     forgetful = weights()
     monkeypatch.setattr(encodings.Encodings, "reused", nullcontext)
     np.testing.assert_allclose([reused, forgetful], [weights()] * 2, atol=1e-5)
+
+
+def test_a_pause_changes_no_weight_and_can_cancel(imgbert, test_memes):
+    explainer, patched = Explainer(imgbert), []
+    prediction = explainer.predict(Meme(**test_memes[0]))
+
+    def look():
+        patched.append(any("forward" in vars(module) for module in imgbert.model.modules()))
+
+    def cancel():
+        raise InterruptedError
+
+    assert explainer.explain(prediction, pause=look) == explainer.explain(prediction)
+    assert len(patched) > 4
+    assert not any(patched)
+    with pytest.raises(InterruptedError):
+        explainer.explain(prediction, pause=cancel)
 
 
 def test_explanations_in_threads_leave_the_model_as_it_was(checkpoint, test_memes):
