@@ -29,7 +29,7 @@ def neighbours_of(classify: MemeClassificationPipeline, prediction: Prediction) 
     path, memory = next((path, memory) for path, memory in memories(classify.model).items() if len(memory))
     owner = classify.model.get_submodule(path.rpartition(".")[0])  # In an ensemble, it has labels of its own.
     names = label_names(tasks_in(owner.config))
-    searches = {"meme_mnn": ("picture", "text"), "meme_rac": ("text",)}.get(owner.config.model_type)
+    searches = [by for column, by in (("image", "picture"), ("text", "text")) if column in memory.columns]
     found: dict[tuple, Neighbour] = {}
     for rank, (row, cosine) in enumerate(prediction.neighbours):
         id_, by = memory.ids[row], searches[rank] if searches else "both"

@@ -15,17 +15,18 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from hateful_memes.checkpoint.folder import read_config
+from hateful_memes.memory.rows import memory_of
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import read_frames
 from hateful_memes.models.labels import Task, task_columns, tasks_from_json
-from hateful_memes.models.meme import plain_text
+from hateful_memes.models.meme import Meme, plain_text
 from hateful_memes.models.memory import MEMORY_FILE, Memory, under
 from hateful_memes.models.modeling_base import embed_images
 from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.models.registry import MODEL_CLASSES
 from hateful_memes.models.views import Encoded, embed_frames, view_batches
 from hateful_memes.runtime.processes import progress
 
-EDITABLE_SYSTEMS = ("fusion", "mnn-base", "mnn-bert")
 MEMES_PER_STEP = 32
 
 Labels = dict[str, list[str]]  # For each task, the labels that apply.
@@ -43,6 +44,10 @@ class AddedMeme:
     def id(self) -> str:
         content = json.dumps([hashlib.sha256(self.picture).hexdigest(), plain_text(self.text)])
         return f"added-{hashlib.sha256(content.encode()).hexdigest()[:16]}"
+
+
+def is_editable(model_type: str | None) -> bool:
+    return getattr(MODEL_CLASSES.get(model_type or ""), "editable_memory", False)
 
 
 def labels_in(row: Tensor | np.ndarray, tasks: Sequence[Task]) -> Labels:
@@ -103,14 +108,9 @@ def as_memory(model: Any, processor: MemeProcessor, memes: Sequence[AddedMeme]) 
     in_order, order = torch.tensor(owners).sort(stable=True)
     columns = {name: torch.cat([batch[name] for batch in batches]).cpu()[order] for name in batches[0]}
     names = [(task.name, label) for task in tasks_from_json(model.config.tasks) for label in task.labels]
-    gold = torch.tensor([[label in meme.labels[task] for task, label in names] for meme in memes])
-    memory = Memory()
-    memory.fill(
-        [ids[index] for index in in_order],
-        [memes[index].text for index in in_order],
-        {**columns, "labels": gold[in_order].float()},
-        {id_: meme.picture for id_, meme in zip(ids, memes, strict=True)},
-    )
+    gold = np.array([[label in meme.labels[task] for task, label in names] for meme in memes], np.float32)
+    memory = memory_of([Meme(meme.text, id=meme.id) for meme in memes], gold, in_order.tolist(), columns)
+    memory.pictures, memory.first_added = {meme.id: meme.picture for meme in memes}, 0
     return memory
 
 
@@ -120,9 +120,9 @@ def _encoded(model: Any, processor: MemeProcessor, memes: Sequence[AddedMeme]) -
     return [Encoded(processor.windows(meme.text), frames) for meme, frames in zip(memes, embedded, strict=True)]
 
 
-def memes_to_keep(folder: Path, system: str, tasks: Sequence[Task]) -> list[AddedMeme]:
+def memes_to_keep(folder: Path, model_type: str | None, tasks: Sequence[Task]) -> list[AddedMeme]:
     """The memes that were added to the checkpoint in `folder`, oldest first. Refuse a successor that would lose any."""
-    if not (folder / MEMORY_FILE).exists() or (config := read_config(folder))["system"] not in EDITABLE_SYSTEMS:
+    if not (folder / MEMORY_FILE).exists() or not is_editable((config := read_config(folder))["model_type"]):
         return []
     memory, earlier = stored_memory(folder), tasks_from_json(config["tasks"])
     rows = {str(memory.ids[row]): row for row in range(memory.first_added, len(memory))}
@@ -130,7 +130,7 @@ def memes_to_keep(folder: Path, system: str, tasks: Sequence[Task]) -> list[Adde
         AddedMeme(memory.pictures[id_], memory.texts[row], labels_in(memory.columns["labels"][row], earlier))
         for id_, row in rows.items()
     ]
-    if memes and (obstacle := _obstacle(memes, system, tasks)):
+    if memes and (obstacle := _obstacle(memes, model_type, tasks)):
         raise UserError(
             f"The memory in {folder} has added memes ({len(memes):,}), which this would lose: {obstacle}. "
             "Choose another folder, or first take them out with `hateful-memes memory remove`."
@@ -138,9 +138,9 @@ def memes_to_keep(folder: Path, system: str, tasks: Sequence[Task]) -> list[Adde
     return memes
 
 
-def _obstacle(memes: Sequence[AddedMeme], system: str, tasks: Sequence[Task]) -> str | None:
-    if system not in EDITABLE_SYSTEMS:
-        return f"{system} cannot hold them"
+def _obstacle(memes: Sequence[AddedMeme], model_type: str | None, tasks: Sequence[Task]) -> str | None:
+    if not is_editable(model_type):
+        return "the new model cannot hold them"
     known = {task.name: task.labels for task in tasks}
     if known.keys() != memes[0].labels.keys():
         return f"they are labelled for the tasks {list(memes[0].labels)}, and the new model has {list(known)}"

@@ -17,10 +17,10 @@ from hateful_memes.data.label_values import label_key
 from hateful_memes.features.cached import with_texts
 from hateful_memes.inference.loading import pipeline
 from hateful_memes.memory.added_memes import (
-    EDITABLE_SYSTEMS,
     AddedMeme,
     as_memory,
     extended,
+    is_editable,
     labels_in,
     stored_memory,
     without,
@@ -30,7 +30,7 @@ from hateful_memes.models.images import image_bytes
 from hateful_memes.models.labels import Task, label_names, tasks_from_json
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.memory import MEMORY_FILE, Memory
-from hateful_memes.models.modeling_base import save_memories
+from hateful_memes.models.modeling_base import save_memories, works_without_memory
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.runtime.files import locked, replacing
 
@@ -74,8 +74,8 @@ def remove_from_memory(model: Model, ids: str | int | Iterable[str | int]) -> No
                 "`hateful-memes memory list` shows them. Nothing was removed."
             )
         rest = without(memory, unwanted)
-        if not len(rest) and config["system"] != "fusion":
-            raise UserError("MNN cannot work with an empty memory. Leave at least one meme in it.")
+        if not len(rest) and not works_without_memory(config):
+            raise UserError("This model cannot work with an empty memory. Leave at least one meme in it.")
         return rest
 
     _edit(model, folder, remove)
@@ -109,10 +109,10 @@ def editable_checkpoint(model: Model) -> tuple[Path, dict[str, Any]]:
             "Fetch one from the Hub with `hf download REPO --local-dir DIR`."
         )
     config = read_config(name)
-    if config["system"] not in EDITABLE_SYSTEMS:
+    if not is_editable(config["model_type"]):
         raise UserError(
-            f"Expected a system whose memory can be edited ({', '.join(EDITABLE_SYSTEMS)}), but {name} is "
-            f"{config['system']}. Train one with --system fusion."
+            f"Expected a system whose memory can be edited, but {name} is {config['system']}. "
+            "Train one with --system fusion."
         )
     return Path(name), config
 

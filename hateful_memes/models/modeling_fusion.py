@@ -42,6 +42,7 @@ class FusionModel(MemeModel):
 
     config_class = FusionConfig
     needs_memory = False
+    editable_memory = True
 
     def __init__(
         self, config: FusionConfig, clip: PreTrainedModel | None = None, sentence: PreTrainedModel | None = None

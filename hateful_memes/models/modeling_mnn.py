@@ -31,6 +31,7 @@ class MnnModel(MemeModel):
     """Its two neighbours are the nearest picture, then the nearest text."""
 
     config_class = MnnConfig
+    editable_memory = True
 
     def __init__(self, config: MnnConfig, text: nn.Module | None = None, image: PreTrainedModel | None = None) -> None:
         super().__init__(config)

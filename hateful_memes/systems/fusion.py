@@ -12,11 +12,11 @@ from hateful_memes.data.recognition import meme_keys
 from hateful_memes.data.splits import groups_of
 from hateful_memes.evaluation.scores import calibration_error, prevalence, score_tasks
 from hateful_memes.features.cached import embed_windows, encode
+from hateful_memes.memory.rows import memory_of
 from hateful_memes.models.config import config_fields, tasks_in
 from hateful_memes.models.fusion_head import FusionHead
 from hateful_memes.models.labels import Task
 from hateful_memes.models.meme import Meme
-from hateful_memes.models.memory import Memory
 from hateful_memes.models.modeling_fusion import FusionModel
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.views import all_views
@@ -44,10 +44,8 @@ def fusion(context: BuildContext) -> TrainedSystem:
         model.config.picture_optional = processor.picture_optional = True
     views, thumbnails = embed_views(model, processor, memes)
     fitted = on_main(lambda: fit_head(views, model.head.widths, tasks, gold, groups_of(memes), parent))
-    model.head, model.config.rank, model.memory = fitted.head, fitted.head.components.shape[1], Memory()
-    owners, judged = views.owners.tolist(), gold[fitted.judged]
-    columns = {**model.keys_of(views.vectors, thumbnails), "labels": torch.from_numpy(gold[owners])}
-    model.memory.fill([memes[index].id for index in owners], [memes[index].text for index in owners], columns)
+    model.head, model.config.rank, judged = fitted.head, fitted.head.components.shape[1], gold[fitted.judged]
+    model.memory = memory_of(memes, gold, views.owners.tolist(), model.keys_of(views.vectors, thumbnails))
     details = {
         "hyperparameters": {
             "rank": model.config.rank,

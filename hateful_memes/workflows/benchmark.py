@@ -137,7 +137,7 @@ def _held_out_scores(
     checkpoint = folder / "checkpoints" / f"{system}-{variant}"
     with ExitStack() as stack:
         enter_on_main(stack, lambda: locked(checkpoint))
-        added = on_main(lambda: memes_to_keep(checkpoint, system, splits.tasks))
+        added = on_main(lambda: memes_to_keep(checkpoint, system_named(system).model_type, splits.tasks))
         context = BuildContext(splits.train, splits.validation, settings, stages_folder(folder) / variant)
         scores = finish(system_named(system).build(context), splits, settings, checkpoint, added)
 

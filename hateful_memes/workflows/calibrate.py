@@ -72,7 +72,7 @@ def calibrate(
     folder = None if dry_run else _destination(model, output_dir)
     elsewhere = folder if folder and folder.resolve() != Path(model).resolve() else None
     if elsewhere:
-        memes_to_keep(elsewhere, "a calibrated copy", [])
+        memes_to_keep(elsewhere, None, [])
     with claimed(elsewhere, None, overwrite) if elsewhere else nullcontext():
         labelled = _labelled_splits(data, run, tasks, on, data_options)
         checkpoint = load_checkpoint(model)

@@ -10,7 +10,6 @@ from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint, save_ch
 from hateful_memes.memory.added_memes import memes_to_keep
 from hateful_memes.models.errors import UserError
 from hateful_memes.systems.combining import all_same, combine
-from hateful_memes.systems.ensemble import ENSEMBLE
 from hateful_memes.workflows.output_folder import claimed
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ def ensemble(
     """
     if len(models) < 2:
         raise UserError(f"Expected two or more models to join, but found {len(models)}.")
-    memes_to_keep(Path(output_dir), ENSEMBLE.name, [])
+    memes_to_keep(Path(output_dir), None, [])
     members = [load_checkpoint(model) for model in models]
     model, processor = combine([(member.model, member.processor) for member in members])
     runs = [getattr(member.model.config, "run", None) or {} for member in members]

@@ -70,12 +70,12 @@ def train(
             if uploads:
                 uploads.push_in_background()
 
-    on_main(lambda: memes_to_keep(folder, system, splits.tasks))  # Any refusal comes before the folder is touched.
+    on_main(lambda: memes_to_keep(folder, chosen.model_type, splits.tasks))  # Refuse before the folder is touched.
     with ExitStack() as stack:
         if enter_on_main(stack, lambda: claimed(folder, identity, overwrite)):
             log.info("%s already holds this run. Pass --overwrite to train it again.", folder)
         else:
-            added = on_main(lambda: memes_to_keep(folder, system, splits.tasks))
+            added = on_main(lambda: memes_to_keep(folder, chosen.model_type, splits.tasks))
             trained = chosen.build(
                 BuildContext(splits.train, splits.validation, settings, stages_folder(folder), save_best)
             )
