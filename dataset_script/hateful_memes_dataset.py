@@ -13,10 +13,12 @@ import datasets
 
 from hateful_memes.cli.main import main
 from hateful_memes.data.columns import config_columns, has_images
+from hateful_memes.data.image_files import is_present
 from hateful_memes.data.load import load_memes
-from hateful_memes.data.records import PathName
+from hateful_memes.data.options import PathName
 from hateful_memes.hub.export import splits_digest
 from hateful_memes.models.errors import UserError
+from hateful_memes.models.images import read_frames
 
 
 @dataclass
@@ -58,7 +60,12 @@ class HatefulMemes(datasets.GeneratorBasedBuilder):
 
     def _generate_examples(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:
         memes = self._splits[split]
-        yield from enumerate(memes.cast_column("image", datasets.Image(decode=False)) if has_images(memes) else memes)
+        for number, row in enumerate(
+            memes.cast_column("image", datasets.Image(decode=False)) if has_images(memes) else memes
+        ):
+            if row.get("image") and is_present(row["image"]["path"]):
+                read_frames(row["image"]["path"])  # `datasets` would embed any file that a row names.
+            yield number, row
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ from hateful_memes.data.options import SCHEMES, ReadOptions
 if TYPE_CHECKING:
     from datasets import DatasetDict
 
-DATA_HELP = "a folder, a zip, one table file, a Hub dataset id, or `woah` for the public annotations"
+DATA_HELP = (
+    "a folder of tables or pictures, a zip, one table file, a Hub dataset id, or `woah` for the public annotations"
+)
 
 
 def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = False) -> None:
@@ -24,10 +26,11 @@ def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = Fal
         f"grouped: the same, keeping memes that share a text or an image together (default: {split})",
     )
     add("--split-seed", type=int, metavar="N", help=f"the seed of the split, not of training (default: {seed})")
+    add("--split-column", metavar="NAME", help='the column with each row\'s split (default: found; "" for none)')
     add("--image-dir", metavar="PATH", help="the folder or zip with the images, if they are not beside the tables")
     add("--captions", metavar="FILE", help="a table with a caption for each id")
-    add("--text-column", metavar="NAME", help="the column with a meme's words (default: text)")
-    add("--image-column", metavar="NAME", help="the column with its image (default: image, img or file_name)")
+    add("--text-column", metavar="NAME", help="the column with a meme's words (default: text, or else found)")
+    add("--image-column", metavar="NAME", help="the column with its image (default: image or img, or else found)")
     add("--label-column", action="append", dest="label_columns", metavar="NAME", help="a task's column; repeatable")
     add("--empty-label", action="append", metavar="VALUE", help="a label value that means harmless; repeatable")
     add("--skip-missing", action="store_true", default=None, help="drop memes whose image is missing or unreadable")

@@ -38,10 +38,9 @@ def input_reader(args: argparse.Namespace, run: dict[str, Any]) -> Callable[[], 
         return lambda: _read_files(args.inputs, args.text, run, options)
     if len(args.inputs) != 1 or args.text is not None:
         raise UserError("Expected one DATA and no --text with --on, as in: predict MODEL woah --on test")
-    from hateful_memes.data.columns import memes_of
-    from hateful_memes.data.held_out import choose_splits
+    from hateful_memes.data.held_out import memes_to_predict
 
-    memes = memes_of(choose_splits(args.inputs[0], run, args.on, options)[args.on])
+    memes = memes_to_predict(args.inputs[0], run, args.on, options)
     return lambda: (replace(meme, set_name=meme.set_name or args.on) for meme in memes)
 
 
@@ -50,10 +49,12 @@ def _read_files(inputs: list[str], text: str | None, run: dict[str, Any], option
     from hateful_memes.data.held_out import with_columns_of_training
     from hateful_memes.data.inputs import read_inputs
     from hateful_memes.data.tables import is_table
+    from hateful_memes.models.images import is_picture_or_video
 
     def options_for(name: str) -> dict[str, Any]:
         path = Path(name).expanduser()
-        own = with_columns_of_training(path, run, options) if is_table(path) and path.is_file() else options
+        is_file_of_rows = is_table(path) and path.is_file() and not is_picture_or_video(path)
+        own = with_columns_of_training(path, run, options) if is_file_of_rows else options
         return {key: own.get(key) for key in _FOR_ANY_INPUT}
 
     if not inputs:

@@ -14,7 +14,7 @@ from typing import IO
 from filelock import FileLock
 
 from hateful_memes.models.errors import UserError
-from hateful_memes.runtime.files import cache_dir
+from hateful_memes.runtime.files import cache_dir, staging
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +38,11 @@ def unpack(archive: Path) -> Path:
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             log.info("Unpacking %s into %s", archive, folder)
-            unfinished = folder.with_suffix(".part")
-            shutil.rmtree(unfinished, ignore_errors=True)
-            unfinished.mkdir()
             try:
-                _extract(archive, unfinished)
-                unfinished.rename(folder)
+                with staging(folder.with_suffix(".part"), folder) as unfinished:
+                    _extract(archive, unfinished)
             except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, NotImplementedError) as error:
                 raise UserError(f"Cannot unpack {archive}: {error}. Download it again, or unpack it first.") from None
-            finally:
-                shutil.rmtree(unfinished, ignore_errors=True)
     return folder
 
 

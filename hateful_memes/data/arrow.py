@@ -11,7 +11,8 @@ from hateful_memes.data.columns import describe
 from hateful_memes.data.label_values import Labels, read_votes
 from hateful_memes.data.labelled import LabelledTable
 from hateful_memes.data.origin import Origin
-from hateful_memes.data.records import Record, cell_text
+from hateful_memes.data.records import Record
+from hateful_memes.data.rows import cell_text
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import ATTACK, PC, Task
 

@@ -7,10 +7,11 @@ from itertools import combinations
 from hateful_memes.data.fingerprints import image_keys, text_key
 from hateful_memes.data.ids import canonical_id
 from hateful_memes.data.image_files import expects_images, image_name, is_present
-from hateful_memes.data.labelled import LabelledTable, describe_source, read_splits
+from hateful_memes.data.labelled import LabelledTable, describe_columns, describe_source, read_splits
 from hateful_memes.data.options import PathName, ReadOptions
 from hateful_memes.data.sources import locate
 from hateful_memes.data.splits import split_tables, with_readable_images
+from hateful_memes.runtime.rendering import text_table
 
 _SHOWN = 5
 
@@ -40,6 +41,7 @@ class Overlap:
 class Report:
     name: str
     label_version: str | None
+    columns: str  # Which column plays which part.
     has_images: bool
     splits: dict[str, SplitReport]
     repeated_ids: list[str]
@@ -69,6 +71,7 @@ def check_data(data: PathName, options: ReadOptions) -> Report:
     return Report(
         name=origin.name,
         label_version=origin.label_version,
+        columns=describe_columns(files),
         has_images=has_images,
         splits={name: _report_split(table, hashes[name], has_images) for name, table in tables.items()},
         repeated_ids=[str(id) for id, why in repeats if not why],
@@ -127,6 +130,7 @@ def format_report(report: Report) -> str:
         f"Data: {report.name}",
         f"Label version: {report.label_version or 'not a known Hateful Memes release'}",
         *([] if report.has_images else ["Images: none found (see --image-dir)"]),
+        report.columns,
     ]
     findings = {
         "Missing images": [name for split in splits for name in split.missing_images],
@@ -147,8 +151,7 @@ def format_report(report: Report) -> str:
 
 def _table(corner: str, header: Sequence[str], rows: Mapping[str, Sequence[int | None]]) -> str:
     lines = [[corner, *header], *([name, *("-" if n is None else f"{n:,}" for n in row)] for name, row in rows.items())]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)
+    return text_table(lines)
 
 
 def _listing(title: str, items: Sequence[str]) -> str:

@@ -11,11 +11,10 @@ from hateful_memes.data.image_files import image_name, is_present
 from hateful_memes.data.label_values import Labels, gold_matrix, label_key, yes_or_no
 from hateful_memes.data.options import column_name
 from hateful_memes.data.origin import Origin
-from hateful_memes.data.records import cell_text
-from hateful_memes.data.tables import a_few
+from hateful_memes.data.rows import a_few, cell_text
 from hateful_memes.data.tasks import woah_task
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.labels import HATE, Task
+from hateful_memes.models.labels import HATE, Task, tasks_to_json
 from hateful_memes.models.meme import Meme
 
 ORIGIN_PREFIX = "Read by hateful-memes: "  # Starts `info.description`, which survives `select`, `filter` and `map`.
@@ -45,7 +44,7 @@ def _classes(dataset: Dataset) -> dict[Task, tuple[str, list[str | None]]]:
     return tasks
 
 
-def _labels(dataset: Dataset) -> dict[Task, list[Labels] | None]:
+def labels_of(dataset: Dataset) -> dict[Task, list[Labels] | None]:
     labels: dict[Task, list[Labels] | None] = {}
     for task, (column, meanings) in _classes(dataset).items():
         cells = [cell if isinstance(cell, list) else [cell] for cell in _cells(dataset, column)]
@@ -62,6 +61,10 @@ def tasks_of(dataset: Dataset) -> list[Task]:
     return list(_classes(dataset))
 
 
+def class_columns(dataset: Dataset) -> list[str]:
+    return [column for column, _ in _classes(dataset).values()]
+
+
 def config_columns(dataset: Dataset) -> dict[str, list[str]]:
     """The columns of each config: one config for each task, without the other tasks, and `all`."""
     own = {task.name: {task.name, f"{task.name}_votes"} for task in tasks_of(dataset)}
@@ -72,7 +75,7 @@ def config_columns(dataset: Dataset) -> dict[str, list[str]]:
 
 def is_labelled(dataset: Dataset) -> bool:
     """Whether any meme is labelled for any task."""
-    return any(_labels(dataset).values())
+    return any(labels_of(dataset).values())
 
 
 def gold_of(dataset: Dataset, tasks: Sequence[Task]) -> np.ndarray:
@@ -80,7 +83,7 @@ def gold_of(dataset: Dataset, tasks: Sequence[Task]) -> np.ndarray:
 
     A label that the data never shows is 0, and a task that it lacks is NaN. With no label at all, it is an error.
     """
-    return gold_matrix(_labels(dataset), tasks, f"The split '{dataset.split}'" if dataset.split else "The data")
+    return gold_matrix(labels_of(dataset), tasks, f"The split '{dataset.split}'" if dataset.split else "The data")
 
 
 def labelled_rows(dataset: Dataset, tasks: Sequence[Task]) -> Dataset:
@@ -94,7 +97,7 @@ def labelled_rows(dataset: Dataset, tasks: Sequence[Task]) -> Dataset:
 
 def column_of(dataset: Dataset, name: str) -> list[str]:
     """A column or a task's labels as strings. A missing value is "", and a list is joined with `;`."""
-    for task, labels in _labels(dataset).items():
+    for task, labels in labels_of(dataset).items():
         if column_name(task.name) == column_name(name) and labels is not None:
             return ["" if row is None else ";".join(row) or task.empty or "" for row in labels]
     for column in dataset.column_names:
@@ -137,10 +140,20 @@ def require_images(dataset: Dataset) -> None:
         )
 
 
+def is_loaded(dataset: Dataset) -> bool:
+    """Whether it comes from `load_memes`."""
+    return (dataset.info.description or "").startswith(ORIGIN_PREFIX)
+
+
+def export_notes(dataset: Dataset) -> dict[str, object]:
+    """What the rows alone do not say, for reading them again."""
+    return {"tasks": tasks_to_json(tasks_of(dataset)), "origin": origin_of(dataset).to_json()}
+
+
 def origin_of(dataset: Dataset) -> Origin:
     """How `load_memes` read this data. Data from elsewhere gets the defaults."""
     description = (dataset.info.description or "").partition("\n")[0]  # Joining data sets joins their descriptions.
-    if description.startswith(ORIGIN_PREFIX):
+    if is_loaded(dataset):
         return Origin.from_json(json.loads(description.removeprefix(ORIGIN_PREFIX)))
     return Origin(name=dataset.info.dataset_name or Origin.name)
 

@@ -5,18 +5,21 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
 
 from hateful_memes.data.archives import is_archive, unpack
 from hateful_memes.data.ids import IdIndex
-from hateful_memes.data.sources import visible
+from hateful_memes.data.picture_folders import PICTURE_SUFFIXES, visible
+from hateful_memes.data.rows import a_few
+from hateful_memes.data.split_names import split_in
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import ImageSource, Meme
 from hateful_memes.runtime.files import cache_dir, replacing
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif"}
-
 _IMAGE_FOLDERS = ("img", "images")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before the name of an uploaded file.
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
@@ -41,14 +44,8 @@ def image_name(meme: Meme) -> str:
     return Path(meme.image).name if isinstance(meme.image, str) else f"that of id {meme.id}"
 
 
-def images_in(folder: Path) -> Iterator[Path]:
-    """The image files below a folder, in sorted order."""
-    for path in visible(folder):
-        if path.is_dir():
-            if not folder.resolve().is_relative_to(path.resolve()):  # A link back up would never end.
-                yield from images_in(path)
-        elif path.suffix.lower() in IMAGE_SUFFIXES:
-            yield path
+def has_picture_suffix(name: object) -> bool:
+    return isinstance(name, str) and PureWindowsPath(name.strip()).suffix.lower().partition("?")[0] in PICTURE_SUFFIXES
 
 
 def store(image: bytes) -> str:
@@ -70,6 +67,7 @@ class ImageFinder:
     def __init__(self, folders: Sequence[Path], within: Path | None = None) -> None:
         self._folders = list(dict.fromkeys(folder.absolute() for folder in folders))
         self._within = within
+        self._moved: dict[str, str] = {}  # The name in the table of each file that was found somewhere else.
 
     @classmethod
     def for_image_dir(cls, image_dir: str | os.PathLike[str], confined: bool = False) -> "ImageFinder":
@@ -98,24 +96,71 @@ class ImageFinder:
 
     @cached_property
     def _by_stem(self) -> IdIndex[str]:
-        files = [path for root in self._roots for path in visible(Path(root)) if path.suffix.lower() in IMAGE_SUFFIXES]
+        files = [path for root in self._roots for path in visible(Path(root)) if has_picture_suffix(path.name)]
         return IdIndex((path.stem, str(path)) for path in reversed(files))
 
-    def by_id(self, id: object) -> str | None:
-        """The image that is named after a meme's id."""
-        return self._by_stem.get(id)
+    def holding(self, names: Sequence[str], table: Path, share: float) -> "ImageFinder | None":
+        """This finder if it finds more than that share of the names, or else that of the subfolder with nearly all."""
+
+        def holds(finder: ImageFinder, share: float) -> bool:
+            return sum(bool(finder.find(name)) for name in names) > share * len(names)
+
+        if holds(self, share):
+            return self
+        folders = dict.fromkeys(
+            path
+            for root in self._roots
+            for path in visible(Path(root))
+            if os.access(path, os.R_OK | os.X_OK) and path.is_dir()
+        )
+        found = [folder for folder in folders if holds(ImageFinder([folder]), 0.9)]
+        # Each split may have its own 1.jpg, so the folder of another split is never taken.
+        split = split_in(table.stem)
+        found = [path for path in found if split_in(path.name) == split] or [
+            path for path in found if not (split and split_in(path.name))
+        ]
+        if len(found) > 1:
+            raise UserError(f"The images of {table} could be in {a_few(found)}. Name their folder with --image-dir.")
+        return ImageFinder(found, self._within) if found else None
+
+    def _places(self, name: str) -> Iterator[str]:
+        """Where a name leads."""
+        if PureWindowsPath(name).anchor:
+            yield name
+            return
+        yield from (os.path.normpath(f"{root}/{name}") for root in self._roots)
+        first, _, rest = name.partition("/")
+        for root in self._roots:
+            if rest and first in (*_IMAGE_FOLDERS, Path(root).name):  # The root may be that folder itself.
+                yield os.path.normpath(f"{root}/{rest}")
+
+    def _places_after_moving(self, name: str) -> Iterator[str]:
+        """Where a path from another computer, or from Label Studio's server, may lead on this one."""
+        if PureWindowsPath(name).anchor:
+            for spelling in (name, unquote(name).replace("?d=", "")):
+                parts = PureWindowsPath(spelling).parts
+                tails = ["/".join(parts[start:]) for start in range(1, len(parts))]
+                for tail in [*tails, *(_UPLOAD_PREFIX.sub("", last) for last in tails[-1:])]:
+                    yield from (os.path.normpath(f"{root}/{tail}") for root in self._roots)
+
+    def find(self, name: str) -> str | None:
+        """The file that a name stands for, with or without its suffix."""
+        if is_url(name):
+            return None
+        name = name.replace("\\", "/")
+        path = next(filter(is_present, chain(self._places(name), self._places_after_moving(name))), None)
+        return path if path or has_picture_suffix(name) else self._by_stem.get(name)
 
     def by_name(self, name: str) -> str:
         """The absolute path of the image, or the path where it should have been. A URL is returned as it is."""
         if is_url(name):
             return name
         name = name.replace("\\", "/")
-        paths = [os.path.normpath(f"{root}/{name}") for root in self._roots]
-        if PureWindowsPath(name).anchor:
-            paths = [name]
-        elif name.startswith(tuple(f"{folder}/" for folder in _IMAGE_FOLDERS)):  # The root may be that folder itself.
-            paths += [os.path.normpath(f"{root}/{name.partition('/')[2]}") for root in self._roots]
-        path = next(filter(is_present, paths), paths[0])
+        path = self.find(name) or next(self._places(name))
+        if PureWindowsPath(name).anchor and path != name and self._moved.setdefault(path, name) != name:
+            raise UserError(
+                f"{name!r} and {self._moved[path]!r} are not there, and {path} could be either. Correct the paths."
+            )
         if self._within and is_present(path) and not self._is_inside(path):
             raise UserError(
                 f"the image {name!r} lies outside the data, which is not allowed in an archive or a Hub dataset. "

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from hateful_memes.data.records import cell_text
-from hateful_memes.data.tables import Row
+from hateful_memes.data.rows import Row, cell_text
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, Task
 

@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,19 @@ from hateful_memes.data import woah
 from hateful_memes.data.ids import canonical_id
 from hateful_memes.data.image_files import store
 from hateful_memes.data.label_values import Labels, gold_matrix, read_labels
-from hateful_memes.data.options import ReadOptions
+from hateful_memes.data.options import COLUMN_OPTIONS, PathName, ReadOptions
 from hateful_memes.data.origin import Origin
-from hateful_memes.data.records import MemeReader, PathName, Record
-from hateful_memes.data.sources import Source
-from hateful_memes.data.tables import parquet_metadata
+from hateful_memes.data.records import MemeReader, Record
+from hateful_memes.data.roles import Roles
+from hateful_memes.data.rows import Row, a_few
+from hateful_memes.data.sources import Source, table_source
+from hateful_memes.data.split_column import divide
 from hateful_memes.data.tasks import find_tasks
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, Task, tasks_from_json
 from hateful_memes.models.meme import Meme
 
 log = logging.getLogger(__name__)
-
-EXPORT_KEY = "hateful_memes"  # An exported Parquet file keeps its tasks and origin under this metadata key.
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,8 @@ class LabelledTable:
     records: list[Record]
     labels: dict[Task, list[Labels] | None]
     label_columns: frozenset[str] = frozenset()
+    roles: dict[str, str] = field(default_factory=dict)  # Where each part of a meme came from, in words.
+    lenient: bool = False  # Read only to be predicted, so that a fault costs no more than its row.
 
     def __len__(self) -> int:
         return len(self.records)
@@ -92,51 +93,63 @@ class LabelledTable:
     def without_repeats(self, strict: bool = True) -> "LabelledTable":
         """Keep the first row of each id. If `strict`, one id on two different memes is an error."""
         repeats = self.repeats()
+        if self.lenient:
+            repeats = {index: why for index, why in repeats.items() if not why and not self.records[index].meme.error}
         if strict and (conflict := next(filter(None, repeats.values()), None)):
             raise UserError(f"{conflict} Remove one or change its id.")
         return self.select([index for index in range(len(self)) if index not in repeats])
 
 
-def read_splits(source: Source, options: ReadOptions, *, needs_content: bool = True) -> dict[str, LabelledTable]:
-    """Every row of a source's splits, repeats included."""
-    reader, captions = MemeReader(options), options.captions
-    pooled = options.split != "official"  # All but the test files are then for training.
-    splits: dict[str, list[Record]] = {}
-    for name, paths in source.tables.items():
-        records = splits[name] = []
-        for path in paths:
-            for record in reader.read(path, source, needs_content=needs_content):
-                records.append(_settled(record, len(records) + 1))
-        if not records:
-            raise UserError(f"Expected memes in {paths[0]}, but it has no rows. Add some, or leave the file out.")
-    if captions and all(record.meme.caption is None for records in splits.values() for record in records):
-        raise UserError(f"No id in {captions} is the id of a meme in {source.name}. Check that they belong together.")
+def read_splits(
+    source: Source, options: ReadOptions, *, needs_content: bool = True, lenient: bool = False
+) -> dict[str, LabelledTable]:
+    """Every row of a source's splits, repeats included. If `lenient`, a bad row is kept as a meme with an error."""
+    reader, files = MemeReader(options), dict[str, list[Record]]()
+    for name, tables in source.tables.items():
+        records = (record for table in tables for record in reader.read(table, source, needs_content=needs_content))
+        files[name] = [_settled(record, number) for number, record in enumerate(records, 1)]
+    is_divided = "origin" in source.notes and not options.split_column  # An export, whose column is out of date.
+    splits, split_column = (files, None) if is_divided else divide(files, options)
+    memes = [record.meme for records in splits.values() for record in records]
+    if not lenient and (error := next((meme.error for meme in memes if meme.error), None)):
+        raise UserError(error)
+    if options.captions and all(meme.caption is None for meme in memes):
+        raise UserError(
+            f"No id in {options.captions} is the id of a meme in {source.name}. Check that they belong together."
+        )
 
     rows = {name: [record.row for record in records] for name, records in splits.items()}
+    try:
+        found, labels = _labels(rows, options, tasks_from_json(source.notes.get("tasks", [])))
+    except UserError:
+        if not lenient:
+            raise
+        found, labels = {}, {name: {HATE: [()] * len(rows[name])} for name in rows}  # Only labelled splits are dealt.
+    used, result = frozenset(column for columns in found.values() for column in columns), {}
+    for name, own in splits.items():
+        table = source.tables[name if name in files else "train"][0]
+        roles = _roles(own, reader.roles[table], found, split_column)
+        result[name] = LabelledTable(table.path.name, own, labels[name], used, roles, lenient)
+    return result
+
+
+def _labels(
+    rows: Mapping[str, list[Row]], options: ReadOptions, declared: Sequence[Task]
+) -> tuple[dict[Task, list[str]], dict[str, dict[Task, list[Labels] | None]]]:
+    """The columns of each task, and the labels of each split."""
+    pooled = options.split != "official"  # All but the test files are then for training.
     training = [name for name in rows if name == "train" or (pooled and not name.startswith("test"))] or list(rows)
-    found = find_tasks(
-        [row for name in training for row in rows[name]],
-        dict.fromkeys(column for name in rows for row in rows[name] for column in row.values),
-        options,
-        declared=tasks_from_json(_export_metadata(source).get("tasks", [])),
-    )
-    used = frozenset(column for columns in found.values() for column in columns)
-    return {
-        name: LabelledTable(
-            source.tables[name][0].name,
-            records,
-            {task: read_labels(rows[name], task, columns, options.empty_labels) for task, columns in found.items()},
-            used,
-        )
-        for name, records in splits.items()
+    columns = dict.fromkeys(column for name in rows for row in rows[name] for column in row.values)
+    found = find_tasks([row for name in training for row in rows[name]], columns, options, declared)
+    return found, {
+        name: {task: read_labels(rows[name], task, own, options.empty_labels) for task, own in found.items()}
+        for name in rows
     }
 
 
 def _settled(record: Record, number: int) -> Record:
-    """Raise a bad row's error, move an embedded image to disk, and count rows on across a split's files."""
+    """Move an embedded image to disk, and count rows on across a split's files."""
     meme = record.meme
-    if meme.error:
-        raise UserError(meme.error)
     if isinstance(meme.image, bytes):
         meme = replace(meme, image=store(meme.image))
     if record.numbered:
@@ -144,15 +157,37 @@ def _settled(record: Record, number: int) -> Record:
     return record if meme is record.meme else replace(record, meme=meme)
 
 
-def _export_metadata(source: Source) -> dict:
-    """What `data export` noted about the data. It is empty for any other source."""
-    return parquet_metadata(next(iter(source.tables.values()))[0], EXPORT_KEY)
+def _roles(
+    records: Sequence[Record], roles: Roles, tasks: Mapping[Task, list[str]], split: str | None
+) -> dict[str, str]:
+    left = dict.fromkeys(name for record in records for name in record.row.values)
+    memes = [record.meme for record in records]
+    labels = {
+        f"task {task.name}": next((name for name in names if name in left), "(none)") for task, names in tasks.items()
+    }
+    unused = [name for name in left if name not in (split, "set_name", *labels.values())]
+    return {
+        "id": "(row numbers)" if all(record.numbered for record in records) else "id",
+        "text": roles.text if any(meme.text is not None for meme in memes) else "(read from the pictures)",
+        "image": roles.images[0] if any(meme.image for meme in memes) else "(none)",
+        **({"split": split} if split else {}),
+        **labels,
+        **({"not used": a_few(unused)} if unused else {}),
+    }
+
+
+def describe_columns(tables: Mapping[str, LabelledTable]) -> str:
+    """Which column plays which part, said once for all the splits that agree."""
+    groups: dict[str, list[str]] = {}
+    for name, table in tables.items():
+        groups.setdefault("".join(f"\n  {part}: {column}" for part, column in table.roles.items()), []).append(name)
+    return "\n".join(f"Columns of {', '.join(names)}:{lines}" for lines, names in groups.items())
 
 
 def describe_source(source: Source, files: Mapping[str, LabelledTable]) -> Origin:
     """The name and label version of the data. An export remembers those of the data it was made from."""
-    if stored := _export_metadata(source).get("origin"):
-        cleared = {"text_column": None, "image_column": None, "label_columns": (), "empty_label": None}
+    if stored := source.notes.get("origin"):
+        cleared = dict.fromkeys((*COLUMN_OPTIONS, "empty_label")) | {"label_columns": ()}
         return Origin.from_json(stored | cleared | {"name": source.name})
     version = None
     if train := files.get("train"):
@@ -175,11 +210,7 @@ def drop_repeats(table: LabelledTable) -> LabelledTable:
     return unique
 
 
-def table_source(path: PathName) -> Source:
-    file = Path(path).expanduser()
-    return Source(file.name, file.parent, {"train": [file]})
-
-
 def read_labelled(path: PathName, **options: Any) -> LabelledTable:
     """One whole table, unsplit, with repeated rows counted once. Ids and labels are enough: it needs no texts."""
-    return drop_repeats(read_splits(table_source(path), ReadOptions(**options), needs_content=False)["train"])
+    splits = read_splits(table_source(path), ReadOptions(**options | {"split_column": ""}), needs_content=False)
+    return drop_repeats(splits["train"])

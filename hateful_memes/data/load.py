@@ -8,26 +8,27 @@ from typing import Any
 from datasets import Dataset, DatasetDict
 
 from hateful_memes.data.arrow import to_datasets
+from hateful_memes.data.columns import is_loaded
 from hateful_memes.data.image_files import expects_images, is_present
 from hateful_memes.data.joining import join
 from hateful_memes.data.label_values import NO_LABELS
-from hateful_memes.data.labelled import LabelledTable, describe_source, drop_repeats, read_splits, table_source
+from hateful_memes.data.labelled import LabelledTable, describe_columns, describe_source, drop_repeats, read_splits
 from hateful_memes.data.options import PathName, ReadOptions, column_names
 from hateful_memes.data.origin import Origin
 from hateful_memes.data.records import options_that_apply
-from hateful_memes.data.sources import Source, locate
+from hateful_memes.data.rows import a_few
+from hateful_memes.data.sources import Source, locate, table_source
 from hateful_memes.data.splits import split_tables, validation_name, with_readable_images
-from hateful_memes.data.tables import a_few
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import Meme
 
 log = logging.getLogger(__name__)
 
+Data = PathName | Dataset | Mapping[str, Dataset]
 
-def load_memes(
-    data: PathName | Sequence[PathName], task: str | Sequence[str] | None = None, **options: Any
-) -> DatasetDict:
-    """Read a folder, a zip, one table file, a Hub dataset id or `"woah"`, and split it. A list of them is joined.
+
+def load_memes(data: Data | Sequence[Data], task: str | Sequence[str] | None = None, **options: Any) -> DatasetDict:
+    """Read a folder, a zip, one table file, a Hub dataset id, `"woah"` or a `Dataset`, and split it. A list is joined.
 
     Every split has the columns `id`, `text`, `image` (unless the data has none) and one per task, which is None where
     a meme is not labelled for it. `task` picks some of the data's tasks; the default is all. The `options` are the
@@ -44,7 +45,9 @@ def load_memes(
 
 
 def _read(source: Source, options: ReadOptions) -> tuple[dict[str, LabelledTable], Origin]:
-    files = {name: drop_repeats(table) for name, table in read_splits(source, options).items()}
+    files = read_splits(source, options)
+    log.info("Data: %s\n%s", source.name, describe_columns(files))
+    files = {name: drop_repeats(table) for name, table in files.items()}
     tables = split_tables(files, options.split, options.split_seed)
     origin = describe_source(source, files).read_with(options)
     if options.split != "official" or validation_name(files) != validation_name(tables):
@@ -88,10 +91,16 @@ def _has_pictures(tables: Mapping[str, LabelledTable]) -> bool:
     return any(is_present(meme.image) for meme in _memes(tables))
 
 
-def load_table(path: PathName, **options: Any) -> Dataset:
+def as_loaded(memes: Dataset | Mapping[str, Dataset]) -> Dataset | Mapping[str, Dataset]:
+    """What `load_memes` gave stays as it is. A data set of the user's own is read, so that its columns are found."""
+    splits = memes.values() if isinstance(memes, Mapping) else [memes]
+    return memes if any(isinstance(split, Dataset) and is_loaded(split) for split in splits) else load_memes(memes)
+
+
+def load_table(path: PathName | Dataset, **options: Any) -> Dataset:
     """One whole table, unsplit. It takes the column options of `load_memes` and gives the same columns."""
     source, how = table_source(path), ReadOptions(**options)
-    table = drop_repeats(read_splits(source, how)["train"])
+    table = drop_repeats(read_splits(source, replace(how, split_column=""))["train"])
     return _finish({"all": table}, describe_source(source, {"train": table}).read_with(how), how)["all"]
 
 

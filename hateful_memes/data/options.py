@@ -8,15 +8,20 @@ from hateful_memes.models.errors import UserError
 
 PathName = str | os.PathLike[str]
 SCHEMES = ("official", "paper", "grouped")
+COLUMN_OPTIONS = ("text_column", "image_column", "split_column")
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The keywords of `load_memes`, and the data options of every command."""
+    """The keywords of `load_memes`, and the data options of every command.
+
+    A column that is None is looked for. With "", no column is taken but one with the usual name, and none for splits.
+    """
 
     task: Sequence[str] = ()
     split: str = "official"
     split_seed: int = 0
+    split_column: str | None = None
     image_dir: PathName | None = None
     captions: PathName | None = None
     text_column: str | None = None
@@ -35,7 +40,8 @@ class ReadOptions:
 
     @property
     def named_columns(self) -> tuple[str, ...]:
-        return column_names([name for name in (self.text_column, self.image_column, *self.label_columns) if name])
+        named = (*(getattr(self, option) for option in COLUMN_OPTIONS), *self.label_columns)
+        return column_names([name for name in named if name])
 
     @property
     def empty_labels(self) -> tuple[str, ...]:

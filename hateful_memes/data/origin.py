@@ -25,6 +25,7 @@ class Origin:
     has_ids: bool = True  # Or else the ids are row numbers.
     text_column: str | None = None
     image_column: str | None = None
+    split_column: str | None = None
     label_columns: tuple[str, ...] = ()
     empty_label: str | Sequence[str] | None = None
     sources: tuple["Origin", ...] = ()  # Of data that was joined from several.

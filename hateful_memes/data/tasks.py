@@ -18,7 +18,7 @@ from hateful_memes.data.label_values import (
     yes_or_no,
 )
 from hateful_memes.data.options import ReadOptions
-from hateful_memes.data.tables import Row, a_few
+from hateful_memes.data.rows import Row, a_few
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, WOAH_TASKS, Task
 
@@ -39,7 +39,9 @@ def find_tasks(
     training: Sequence[Row], columns: Collection[str], options: ReadOptions, declared: Sequence[Task] = ()
 ) -> dict[Task, list[str]]:
     """Each task, with the columns that may hold it. Labels of the user's own are those found in `training`."""
-    found = {task: [task.name] for task in declared}
+    empties = set(map(label_key, options.empty_labels))
+    kept = {task: tuple(label for label in task.labels if label_key(label) not in empties) for task in declared}
+    found = {Task(task.name, kept[task]): [task.name] for task in declared}
     if not declared:
         found = {task: [f"gold_{name}"] for name, task in WOAH_TASKS.items() if f"gold_{name}" in columns}
     named = list(options.label_columns)

@@ -9,7 +9,7 @@ from hateful_memes.data.columns import column_of, gold_of, is_labelled, origin_o
 from hateful_memes.data.label_values import NO_LABELS
 from hateful_memes.data.options import ReadOptions
 from hateful_memes.data.origin import SOURCE_COLUMN
-from hateful_memes.data.tables import a_few
+from hateful_memes.data.rows import a_few
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task, task_columns
 

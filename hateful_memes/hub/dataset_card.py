@@ -9,7 +9,7 @@ from datasets import Dataset
 from huggingface_hub import DatasetCardData
 
 from hateful_memes.data.columns import config_columns, gold_of, has_images, is_labelled, origin_of, tasks_of
-from hateful_memes.runtime.rendering import escape_markdown
+from hateful_memes.runtime.rendering import escape_markdown, markdown_table
 
 _CARD = """---
 {header}
@@ -89,9 +89,9 @@ def dataset_card(splits: Mapping[str, Dataset], files: Mapping[str, Sequence[str
 def _counts(splits: Mapping[str, Dataset]) -> str:
     tasks = tasks_of(next(iter(splits.values())))
     names = [escape_markdown(f"{task.name}: {label}") for task in tasks for label in task.labels]
-    columns = [["", "---", "memes", *names]]
+    columns = [["", "memes", *names]]
     for name, dataset in splits.items():
         gold = gold_of(dataset, tasks) if is_labelled(dataset) else np.full((1, len(names)), np.nan)
         counts = ["-" if np.isnan(label).all() else f"{np.nansum(label):,.0f}" for label in gold.T]
-        columns.append([name, "---:", f"{len(dataset):,}", *counts])
-    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
+        columns.append([escape_markdown(name), f"{len(dataset):,}", *counts])
+    return markdown_table(list(zip(*columns, strict=True)))

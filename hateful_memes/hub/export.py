@@ -16,12 +16,13 @@ from datasets.table import embed_table_storage
 from tqdm import tqdm
 
 from hateful_memes.data.archives import file_digest
-from hateful_memes.data.columns import has_images, memes_of, origin_of, require_images, tasks_of
-from hateful_memes.data.image_files import is_present
-from hateful_memes.data.labelled import EXPORT_KEY
+from hateful_memes.data.columns import export_notes, has_images, memes_of, require_images
+from hateful_memes.data.fingerprints import image_keys
+from hateful_memes.data.image_files import image_name, is_present
+from hateful_memes.data.rows import a_few
+from hateful_memes.data.sources import EXPORT_KEY
 from hateful_memes.hub.dataset_card import dataset_card
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.labels import tasks_to_json
 from hateful_memes.runtime.files import cache_dir, locked, replacing, write_text
 
 log = logging.getLogger(__name__)
@@ -40,19 +41,30 @@ def export_dataset(splits: Mapping[str, Dataset], output_dir: str | os.PathLike[
     """
     folder = Path(output_dir)
     for dataset in splits.values():
-        if has_images(dataset):
-            require_images(dataset)
+        require_pictures(dataset)
     digest = splits_digest(splits)
     lock = cache_dir("locks") / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
     with locked(folder, lock_file=lock):
         _export(splits, folder, digest, overwrite)
 
 
+def require_pictures(dataset: Dataset) -> None:
+    """A row can name any file, so only what decodes as a picture may be embedded."""
+    memes = [meme for meme in memes_of(dataset) if meme.image is not None]
+    if has_images(dataset):
+        require_images(dataset)
+    if others := [meme for meme, key in zip(memes, image_keys([meme.image for meme in memes]), strict=True) if not key]:
+        raise UserError(
+            f"Expected pictures, but these files cannot be read as one: {a_few(map(image_name, others))}. "
+            "Replace them, or pass --skip-missing to export the other memes."
+        )
+
+
 def splits_digest(splits: Mapping[str, Dataset]) -> str:
     """A hash of the splits and their images. `datasets` caches by name, so names must change with the content."""
     digest = hashlib.sha256()
     for name, dataset in splits.items():
-        digest.update(json.dumps([name, dataset.features.to_dict(), _metadata(dataset)]).encode())
+        digest.update(json.dumps([name, dataset.features.to_dict(), export_notes(dataset)]).encode())
         for row in dataset.remove_columns(["image"] if has_images(dataset) else []).to_list():
             digest.update(json.dumps(row).encode())
         for meme in memes_of(dataset):
@@ -61,10 +73,6 @@ def splits_digest(splits: Mapping[str, Dataset]) -> str:
             elif isinstance(meme.image, str):
                 digest.update(file_digest(Path(meme.image)).encode() if is_present(meme.image) else b"missing")
     return digest.hexdigest()[:16]
-
-
-def _metadata(dataset: Dataset) -> dict[str, object]:
-    return {"tasks": tasks_to_json(tasks_of(dataset)), "origin": origin_of(dataset).to_json()}
 
 
 def _export(splits: Mapping[str, Dataset], folder: Path, digest: str, overwrite: bool) -> None:
@@ -121,7 +129,7 @@ def _shards(name: str, dataset: Dataset, digest: str) -> Iterator[tuple[str, Dat
 
 def _write_shard(shard: Dataset, path: Path) -> None:
     schema = shard.features.arrow_schema
-    schema = schema.with_metadata({**schema.metadata, EXPORT_KEY: json.dumps(_metadata(shard))})
+    schema = schema.with_metadata({**schema.metadata, EXPORT_KEY: json.dumps(export_notes(shard))})
     with replacing(path) as temporary, pq.ParquetWriter(temporary, schema) as writer:
         for batch in shard.with_format("arrow").iter(_ROWS_PER_GROUP if has_images(shard) else 10_000):
             writer.write_table(embed_table_storage(batch))  # It keeps only the base name of each path.

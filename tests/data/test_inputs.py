@@ -1,16 +1,20 @@
 import pytest
 
 from hateful_memes import UserError
+from hateful_memes.data.columns import memes_of
+from hateful_memes.data.held_out import choose_splits, memes_to_predict
 from hateful_memes.data.inputs import read_inputs
 from hateful_memes.models.meme import Meme
-from tests.data.samples import picture, write
+from tests.data.samples import picture, write, write_release
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("b.png", "a/2.JPG", "a/1.webp", "notes.txt", ".hidden.png", "__MACOSX/b.png"):
+    for name in ("b.png", "a/2.JPG", "a/1.webp", "__MACOSX/b.png"):
         write(tmp_path / "memes" / name, picture(0))
+    for name in ("notes.txt", "._b.png"):
+        write(tmp_path / "memes" / name, "no picture")
     (tmp_path / "memes" / "a" / "loop").symlink_to(tmp_path / "memes")
 
 
@@ -24,6 +28,41 @@ def test_images_and_folders_come_in_order_with_paths_as_ids():
         "gone.png",
     ]
     assert memes[1] == Meme(id="memes/a/1.webp", image="memes/a/1.webp", text="hello")
+
+
+def test_a_picture_or_a_video_counts_whatever_its_name_and_the_rest_are_counted(tmp_path, caplog):
+    caplog.set_level("INFO")
+    files = dict.fromkeys([".hidden", "b.jpg_large", "c", "d.csv"], picture(0))
+    files |= {"e.dat": b"\0\0\0\x18ftypmp42" + bytes(40), "f.jpg": "<html>Not found</html>"}
+    for name, content in (files | {"g.doc": "words"}).items():
+        write(tmp_path / "odd" / name, content)
+    assert [meme.id for meme in read_inputs(["odd", "odd/d.csv"])] == [f"odd/{name}" for name in [*files, "d.csv"]]
+    assert "passed over 1 " in caplog.text
+
+
+def test_links_that_lead_in_a_circle_end(tmp_path):
+    for one, other in ("ab", "ba"):
+        write(tmp_path / "ring" / one / "x.png", picture(0))
+        (tmp_path / "ring" / one / "next").symlink_to(tmp_path / "ring" / other)
+    assert len(list(read_inputs(["ring"]))) == 4
+
+
+@pytest.mark.parametrize("split", ["official", "paper"])
+def test_a_bad_row_costs_only_that_row_with_on(tmp_path, split):
+    rows = ["id,text,label", "1,tea,0", "2,jam,maybe", "3,a,b,c", "1,bun,1", "5,,0", "6,pie,1"]
+    for name in ("train", "test"):
+        write(tmp_path / "data" / f"{name}.csv", "\n".join(rows))
+    memes = memes_to_predict("data", {}, "test", {"split": split})
+    assert [meme.id for meme in memes] == ["1", "2", "3", "1", "5", "6"]
+    assert [meme.text for meme in memes if not meme.error] == ["tea", "jam", "bun", "pie"]
+    parts = ["train", "validation", *["dev"] * (split == "paper")]
+    assert sum(len(memes_to_predict("data", {}, on, {"split": split})) for on in parts) == 6
+
+
+def test_on_takes_the_memes_that_training_had_in_that_split(tmp_path):
+    run = {"data": {"split": "grouped", "split_seed": 3}}
+    data = write_release(tmp_path / "release")
+    assert memes_to_predict(data, run, "dev", {}) == memes_of(choose_splits(data, run, "dev", {})["dev"])
 
 
 def test_text_alone_is_one_meme():

@@ -36,6 +36,11 @@ def test_tasks_are_united_splits_joined_and_ids_kept_apart(tmp_path, posts):
     assert meme_keys(train)[:18] == meme_keys(load_memes(woah)["train"])
 
 
+def test_data_that_was_loaded_with_its_own_options_can_be_joined(tmp_path, posts):
+    memes = load_memes([load_memes(posts, text_column="words", label_columns=["spam"]), write_woah(tmp_path / "woah")])
+    assert (memes["train"]["id"][:2], memes["train"]["spam"][:3]) == (["posts/1", "posts/2"], [1, 0, None])
+
+
 def test_a_list_of_one_is_that_one(posts):
     assert load_memes([posts], text_column="words")["train"]["id"] == ["1", "2"]
 

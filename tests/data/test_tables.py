@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -94,7 +95,12 @@ def test_image_paths_with_backslashes_spaces_and_other_scripts(tmp_path, column)
     [
         ("t.csv", "id,text\n1,a\n2,b,c\n", r"t.csv, line 3: expected 2 cells, but found 3"),
         ("t.csv", 'id,text\n1,"open\n2,b\n', r"t.csv, line 2: the row cannot be parsed"),
-        ("t.tsv", 'id\ttext\n1\t"so" he said\n', r"t.tsv, line 2: the row cannot be parsed"),
+        ("t.csv", "id,text\n1,a cup of tea\n2,and a b\0un\n", r"t.csv, line 3: the row holds a NUL byte"),
+        ("t.jsonl", '{"text": "tea"}\n{"text": "b\0un"}', r"line 2: the row holds a NUL byte"),
+        ("t.csv", "id,text\n1,a\n".encode("utf-16-le"), r"Save it as UTF-8"),
+        ("t.json", '{"1": {"text": "a"}, "1": {"text": "b"}}', r"the key '1' appears twice"),
+        ("t.json", '{"old": [{"text": "a"}], "new": [{"text": "b"}]}', r"one list of memes .* found old, new"),
+        ("t.xlsx", "", r"t.xlsx is broken"),
         ("t.csv", "text,Text\na,b\n", r"line 1: the column 'text' appears twice"),
         ("t.csv", "a,b\n1,2\n", r"Expected a header in .*--text-column"),
         ("t.csv", picture(0), r"Save it as UTF-8"),
@@ -103,7 +109,7 @@ def test_image_paths_with_backslashes_spaces_and_other_scripts(tmp_path, column)
         ("t.json", '[{"id": 1},', r"JSON array in .*t.json"),
         ("t.json", "[1]", r"row 1: expected an object"),
         ("t.parquet", "not parquet", r"t.parquet is broken"),
-        ("t.xlsx", "", r"Expected a table \(.jsonl"),
+        ("t.doc", "", r"Expected a table \(.jsonl"),
     ],
 )
 def test_an_ambiguous_file_is_named_with_its_row_and_cause(tmp_path, name, raw, message):
@@ -118,6 +124,59 @@ def test_damage_inside_a_parquet_file_is_named(tmp_path, damage):
     path = write_rows(tmp_path / "t.parquet", [{"text": "a cup of tea"}])
     with pytest.raises(UserError, match=r"t\.parquet is broken"):
         read_labelled(write(path, damage(path.read_bytes())))
+
+
+@pytest.mark.parametrize("text_first", [True, False])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["tea", '"more soup', "a bun", 'a pizza of 12"', "milk"],
+        ['"more soup" said the cat', '"whole"', 'a 12" pizza'],
+        ['"never closed', "tea"],
+    ],
+)
+def test_a_tsv_with_stray_quotes_is_read_without_quoting(tmp_path, texts, text_first):
+    lines = [f"{text}\tid" if text_first else f"id\t{text}" for text in ["text", *texts]]
+    lines[1:] = [line.replace("id\t", "1\t").replace("\tid", "\t1") for line in lines[1:]]
+    assert [row["text"] for row in cells(write(tmp_path / "t.tsv", "\n".join(lines)))] == texts
+
+
+@pytest.mark.parametrize("last", ["tea", '"tea, please"', 'a pizza of 12"'])
+def test_an_open_quote_in_a_csv_costs_only_its_row(tmp_path, last):
+    memes = list(read_inputs([write(tmp_path / "t.csv", f'id,text\n7,jam\n8,"jazz\n9,bun\n10,{last}\n')]))
+    assert [(meme.id, bool(meme.error)) for meme in memes] == [("7", False), ("8", True), ("9", False), ("10", False)]
+
+
+def test_a_quoted_cell_may_still_hold_lines_with_commas(tmp_path):
+    assert cells(write(tmp_path / "t.csv", 'id,text\n1,"tea\nwell, jam"\n')) == [{"id": "1", "text": "tea\nwell, jam"}]
+
+
+def test_an_id_that_pandas_made_a_float_is_the_same_meme(tmp_path):
+    assert content(write(tmp_path / "t.csv", "id,text,label\n5429.0,tea,1\n1.5,jam,0\n")) == [
+        ("5429", "tea", 1),
+        ("1.5", "jam", 0),
+    ]
+    assert IdIndex([("5429.0", "tea")]).get("05429") == "tea"
+
+
+ROWS = [{"id": "7", "text": "tea", "label": 1}, {"id": "8", "text": "jam", "label": 0}]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("name", ["t.json", "t.txt"])
+@pytest.mark.parametrize(
+    "document",
+    [
+        ROWS,
+        {row["id"]: {"text": row["text"], "label": row["label"]} for row in ROWS},
+        {"version": "1", "labels": ["no", "yes"], "memes": ROWS},
+        {key: [row[key] for row in ROWS] for key in ROWS[0]},
+        {key: {str(n): row[key] for n, row in enumerate(ROWS)} for key in ROWS[0]},
+        {"columns": list(ROWS[0]), "index": [0, 1], "data": [list(row.values()) for row in ROWS]},
+    ],
+)
+def test_every_shape_of_json(tmp_path, document, name, indent):
+    assert content(write(tmp_path / name, json.dumps(document, indent=indent))) == [("7", "tea", 1), ("8", "jam", 0)]
 
 
 def test_a_very_long_csv_cell_stays_one_cell(tmp_path):

@@ -67,6 +67,22 @@ def test_own_tasks_read_back_and_stay_text_in_the_card(tmp_path):
     assert r"| kind: &lt;b&gt;\|\*ad\* |" in (tmp_path / "out" / "README.md").read_text()
 
 
+def test_only_pictures_are_embedded(tmp_path):
+    write(tmp_path / "private" / "notes.txt", "a private note")
+    write(tmp_path / "shared" / "a.png", picture(0))
+    data = write(tmp_path / "shared" / "test.csv", "img,label\na.png,1\n../private/notes.txt,0\n").parent
+    with pytest.raises(UserError, match=r"cannot be read as one: notes\.txt"):
+        export.export_dataset(load_memes(data), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_missing_labels_stay_missing(tmp_path):
+    rows = [{"text": "tea", "label": 1, "labels": None}, {"text": "jam", "label": None, "labels": ["sweet"]}]
+    export.export_dataset(load_memes(write_rows(tmp_path / "data" / "test.jsonl", rows).parent), tmp_path / "out")
+    again = load_memes(tmp_path / "out")["test"]
+    assert (again["hate"], again["labels"]) == ([1, None], [None, 1])
+
+
 def test_no_local_path_and_no_text_in_the_card(memes, tmp_path):
     export.export_dataset(memes, tmp_path / "out")
     card = (tmp_path / "out" / "README.md").read_text()
