@@ -89,7 +89,7 @@ def _image_columns(
 
 
 def _finder_of(table: Path, values: list[Any], finder: ImageFinder, share: float) -> ImageFinder | None:
-    if any(isinstance(value, bytes | dict) for value in values):
+    if not share and any(isinstance(value, bytes | dict) for value in values):
         return finder
     return finder.holding([str(value).strip() for value in values], table, share)
 

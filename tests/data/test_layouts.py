@@ -108,6 +108,11 @@ def test_label_studios_json(tmp_path):
     np.testing.assert_equal(gold_of(memes, tasks_of(memes)), [[1, 0], [0, 1], [np.nan] * 2, [np.nan] * 2])
 
 
+def test_choices_are_not_taken_for_a_picture(tmp_path):
+    table = write(tmp_path / "t.jsonl", json.dumps({"text": "tea", "picture_kind": {"choices": ["food"]}}))
+    assert load_table(table).column_names == ["id", "text", "picture_kind"]
+
+
 def test_a_dataset_in_python():
     pictures = [Image.open(io.BytesIO(picture(seed))) for seed in range(3)]
     columns = {"sentence": ["tea", "jam", "bun"], "photo": pictures, "label": [0, 1, 1]}

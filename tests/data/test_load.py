@@ -101,7 +101,7 @@ def test_images_and_captions_are_joined_by_id_whatever_its_padding(tmp_path):
     assert has_its_own_images({"all": memes})
     assert memes["caption"] == ["a teapot"]
     with pytest.raises(UserError, match="belong together"):
-        load_table(table, captions=write(captions, "id,caption\n1,a cup\n"))
+        load_table(table, image_dir=tmp_path / "download", captions=write(captions, "id,caption\n1,a cup\n"))
 
 
 @pytest.mark.parametrize(("hateful", "version"), [(3050, "Phase 1"), (3019, "Final release"), (3007, "WOAH")])
