@@ -108,7 +108,7 @@ def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, A
 def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpoint:
     """Load in fp32. No code of the checkpoint's is run, and nothing is unpickled."""
     name = starter.resolve(name, **hub_options)
-    pinning = {key: hub_options.get(key) for key in ("revision", "token", "cache_dir", "local_files_only")}
+    pinning: dict = {key: hub_options.get(key) for key in ("revision", "token", "cache_dir", "local_files_only")}
     # All parts come from one commit, while a run pushes more.
     hub_options["revision"] = pinning["revision"] = resolve_revision(name, **pinning)
     read_config(name, **hub_options)
