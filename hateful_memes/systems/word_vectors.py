@@ -15,6 +15,7 @@ from hateful_memes.runtime.messages import first_line
 log = logging.getLogger(__name__)
 
 MAX_WORDS = 300_000  # The most frequent. All of fastText's two million would make a checkpoint of 2.4 GB.
+STALL_SECONDS = 60
 _PAD, _UNKNOWN, _START = "[PAD]", "[UNK]", "[START]"
 
 
@@ -24,14 +25,22 @@ def locate_word_vectors(source: str) -> Path:
         if not Path(source).is_file():
             raise UserError(f"Expected a file of word vectors, but {source} does not exist. Check --word-vectors.")
         return Path(source)
+    from aiohttp import ClientTimeout
     from datasets import DownloadConfig, DownloadManager
 
-    manager = DownloadManager(download_config=DownloadConfig(cache_dir=cache_dir("word_vectors"), use_etag=False))
+    # The file is large, so only a stalled connection may time out, and not a slow one.
+    http = {"client_kwargs": {"timeout": ClientTimeout(sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS)}}
+    options = {
+        "cache_dir": cache_dir("word_vectors"),
+        "use_etag": False,
+        "storage_options": {"http": http, "https": http},
+    }
+    manager = DownloadManager(download_config=DownloadConfig(**options))
     try:
         return Path(manager.download_and_extract(source))
     except Exception as error:  # fsspec passes on whatever its back end raises.
         raise UserError(
-            f"Cannot download the word vectors from {source} ({first_line(error)}). "
+            f"Cannot download the word vectors from {source} ({first_line(error) or 'it stalled'}). "
             "Give a .vec or .vec.gz file with --word-vectors."
         ) from error
 
