@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -14,10 +15,14 @@ from hateful_memes.models.errors import UserError
 T = TypeVar("T")
 R = TypeVar("R")
 
+# How long the others wait while one process downloads, hashes or fits. NCCL's own limit is ten minutes.
+PATIENCE = timedelta(days=1)
+
 
 def launched() -> PartialState:
     """This process's device and rank. Accelerate joins CPU processes only when it is told that they are such."""
-    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available())
+    cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
+    return PartialState(cpu=cpu, timeout=PATIENCE)
 
 
 def is_main() -> bool:
