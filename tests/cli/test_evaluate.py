@@ -84,22 +84,24 @@ def test_bare_images_are_recognised_by_content(demo_memes):
     assert len(set().union(*train, *test)) == 42 + 11
 
 
-def test_joined_thresholds_are_said_to_be_means_and_claim_no_bound(command, checkpoint, demo_folder, tmp_path):
+def test_joined_thresholds_are_said_not_to_be_chosen_until_data_chooses_them(
+    command, checkpoint, demo_folder, tmp_path
+):
     bounded = shutil.copytree(checkpoint("txtbert"), tmp_path / "bounded")
-    first, second = (json.loads((each / "config.json").read_text()) for each in (bounded, checkpoint("imgbert")))
+    first = json.loads((bounded / "config.json").read_text())
     first["run"] |= {"max_fpr": 0.5, "fpr_upper_bounds": [0.5] * len(first["thresholds"])}
     (bounded / "config.json").write_text(json.dumps(first))
     joined = tmp_path / "joined"
     assert (
-        "--max-fpr bound does not hold"
-        in command("ensemble", bounded, checkpoint("imgbert"), "--output-dir", joined).err
+        "No thresholds were chosen" in command("ensemble", bounded, checkpoint("imgbert"), "--output-dir", joined).err
     )
     config = json.loads((joined / "config.json").read_text())
-    means = [(a + b) / 2 for a, b in zip(first["thresholds"], second["thresholds"], strict=True)]
-    assert config["thresholds"] == pytest.approx(means)
-    assert not {"max_fpr", "fpr_upper_bounds", "selection", "held_out"} & config["run"].keys()
+    assert not any(config["run"][name] for name in ("max_fpr", "fpr_upper_bounds", "selection", "held_out"))
     assert "No thresholds were chosen" in command("evaluate", joined, demo_folder).err
     assert "No thresholds were chosen" not in command("evaluate", checkpoint("ensemble"), demo_folder).err
+    chosen = command("ensemble", bounded, bounded, "--data", demo_folder, "--output-dir", joined, "--overwrite")
+    assert (chosen.status, "No thresholds were chosen" in chosen.err) == (0, False), chosen.err
+    assert json.loads((joined / "config.json").read_text())["run"]["unchosen_thresholds"] == []
 
 
 def test_a_name_that_standard_output_cannot_encode_is_escaped(checkpoint, tmp_path, monkeypatch):
