@@ -1,4 +1,4 @@
-"""What holds for every registered system."""
+"""What holds for every registered system, a plugin's too."""
 
 import json
 import subprocess
@@ -22,7 +22,9 @@ from tests.results import scores
 
 SYSTEMS = all_systems()
 every_system = pytest.mark.parametrize("system", SYSTEMS)
-trainable_systems = pytest.mark.parametrize("system", [name for name in SYSTEMS if not name.startswith("mnn")])
+trainable_systems = pytest.mark.parametrize(
+    "system", [name for name in SYSTEMS if SYSTEMS[name].model_type != "meme_mnn"]
+)
 
 
 def load(folder, **options):
@@ -102,7 +104,7 @@ def test_loads_in_bfloat16(system, checkpoint, test_memes):
 @every_system
 def test_checkpoint_holds_no_pickle_and_no_local_path(system, checkpoint, tmp_path_factory):
     files = [file for file in checkpoint(system).rglob("[!.]*") if file.is_file() and ".run" not in file.parts]
-    assert {file.suffix for file in files} <= {".json", ".safetensors", ".py", ".md"}
+    assert {file.suffix for file in files} <= {".json", ".safetensors", ".py", ".md", ".txt"}
     root = str(tmp_path_factory.getbasetemp()).encode()
     # A captioner in a local folder can only be named by its path.
     assert [file.name for file in files if root in file.read_bytes()] == ["processor_config.json"] * (

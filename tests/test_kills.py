@@ -24,7 +24,7 @@ DEATHS = {
     "while writing the first checkpoint": ("hateful_memes.models.processor.copy_code", 1, False),
     "while writing a later checkpoint": ("hateful_memes.models.processor.copy_code", 2, True),
     "while moving a checkpoint into place": ("pathlib.Path.replace", 12, True),
-    "between a checkpoint and the state": ("hateful_memes.training.state.save_file", 3, True),
+    "between a checkpoint and the state": ("hateful_memes.training.state.write_tensors", 3, True),
     "before marking the run finished": ("hateful_memes.workflows.train.mark_finished", 1, True),
 }
 

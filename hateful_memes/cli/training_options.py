@@ -4,6 +4,7 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
+from hateful_memes.cli.config_file import CONFIG_FILE
 from hateful_memes.cli.data_options import DATA_HELP, add_data_options
 from hateful_memes.systems.registry import BUILT_IN
 from hateful_memes.systems.settings import RECIPES, Settings
@@ -13,10 +14,12 @@ SYSTEM_HELP = f"{', '.join(BUILT_IN)}, or one of your own"
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", help=DATA_HELP)
+    add("data", nargs="*", metavar="DATA", help=f"{DATA_HELP}; several are joined")
     add("--output-dir", required=True, metavar="DIR", help="where to write; an unfinished run there resumes")
     add("--task", action="append", metavar="T", help="a task to train; repeatable (default: all of the data's)")
     add("--overwrite", action="store_true", help="replace other work in DIR")
+    add("--config", metavar="FILE", help=f"options to start from, such as an earlier run's {CONFIG_FILE}")
+    add("--report-to", action="append", metavar="TRACKER", help="such as tensorboard or wandb; repeatable")
     add = parser.add_argument_group("training options").add_argument
     add("--recipe", choices=list(RECIPES), help="paper: Adam at 2e-5 with early stopping (default: the tuned one)")
     alone = "; for Fusion alone, the same as"
@@ -47,5 +50,11 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
 
 def training_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords that `train` and `benchmark` both take."""
-    names = ["output_dir", "task", "overwrite", *(field.name for field in fields(Settings) if field.name != "seed")]
+    names = [
+        "output_dir",
+        "task",
+        "overwrite",
+        "report_to",
+        *(field.name for field in fields(Settings) if field.name != "seed"),
+    ]
     return {name: getattr(args, name) for name in names}

@@ -1,7 +1,9 @@
 """The untrained classifiers and processors that several systems start from."""
 
+from pathlib import Path
 from typing import Any
 
+from hateful_memes.models.captions import DEFAULT_CAPTIONER
 from hateful_memes.models.modeling_imgbert import ImgBertModel
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.systems import pretrained
@@ -29,3 +31,12 @@ def untrained_imgbert(context: BuildContext) -> TrainedSystem:
     context.seed()
     model = ImgBertModel.from_encoders(context.tasks, pretrained.text_encoder(settings.text_model), image)
     return TrainedSystem(model, processor, [settings.text_model, settings.image_model])
+
+
+def captioner_for(context: BuildContext) -> str | None:
+    """The model that writes missing captions, or None if the run names none and its data supplies them all."""
+    supplied = all(meme.caption is not None for split in (context.train, context.validation) for meme in split.given)
+    captioner = context.settings.captioner or (None if supplied else DEFAULT_CAPTIONER)
+    if captioner and Path(captioner).is_dir():  # A relative path would pass for a Hub id, and be uploaded as one.
+        return str(Path(captioner).resolve())
+    return captioner

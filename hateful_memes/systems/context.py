@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from hateful_memes.checkpoint.folder import Checkpoint
-from hateful_memes.data.columns import gold_of, memes_of
+from hateful_memes.data.columns import gold_of, labelled_rows, memes_of
 from hateful_memes.features import cached
-from hateful_memes.models.labels import Task
+from hateful_memes.models.labels import Task, label_names
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.views import Encoded, score_views
@@ -24,11 +24,12 @@ from hateful_memes.runtime.hardware import fast_math
 from hateful_memes.runtime.processes import launched, sharded
 from hateful_memes.systems.settings import Recipe, Settings
 from hateful_memes.training.loop import Stage, fit
+from hateful_memes.training.tracking import Report
 
 
 @dataclass
 class Split:
-    """Labelled memes as they were given. `gold` is `[memes, labels]`."""
+    """Labelled memes as they were given. `gold` is `[memes, labels]`, with NaN where a meme lacks a task's labels."""
 
     dataset: Dataset
     tasks: Sequence[Task]
@@ -44,6 +45,8 @@ class Split:
 
     @cached_property
     def gold(self) -> np.ndarray:
+        if not len(labelled_rows(self.dataset, self.tasks)):
+            return np.full((len(self.dataset), len(label_names(self.tasks))), np.nan, np.float32)
         return gold_of(self.dataset, self.tasks)
 
     def encode(self, model: nn.Module, processor: MemeProcessor) -> list[Encoded]:
@@ -75,7 +78,7 @@ class BuildContext:
     """Each stage keeps its state in `folder`, so a stage that two systems need is trained once.
 
     `on_best` is given the model of each best epoch, of any stage, and its scores on `validation`.
-    `parent` is the checkpoint that the run goes on from, which the builder may change.
+    `parent` is the checkpoint that the run goes on from, which the builder may change. `report` is for trackers.
     """
 
     train: Split
@@ -84,6 +87,7 @@ class BuildContext:
     folder: Path
     on_best: Callable[[TrainedSystem, np.ndarray], None] | None = None
     parent: Checkpoint | None = None
+    report: Report | None = None
 
     @property
     def tasks(self) -> Sequence[Task]:
@@ -126,6 +130,9 @@ class BuildContext:
         recipe: Recipe,
         **options: Any,
     ) -> list[dict[str, Any]]:
+        options["report"] = self.report
+        if self.parent:  # Its head has been trained already.
+            recipe = replace(recipe, start_at_priors=False)
         stage = Stage(
             name, model, self.tasks, inputs, lengths, self.train.gold, validate, self.validation.gold, **options
         )

@@ -19,4 +19,12 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return replace(image, model=model, processor=processor, history=[])
 
 
-ENSEMBLE = System("ensemble", "Ensemble", IMGBERT.reads, IMGBERT.options, build, "meme_ensemble")
+def go_on(context: "BuildContext") -> "TrainedSystem":
+    from hateful_memes.systems.combining import members_gone_on
+
+    return members_gone_on(context)
+
+
+ENSEMBLE = System(
+    "ensemble", "Ensemble", IMGBERT.reads, IMGBERT.options, build, go_on=go_on, model_type="meme_ensemble"
+)

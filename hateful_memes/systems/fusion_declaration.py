@@ -20,8 +20,12 @@ FUSION = System(
     ("text", "picture"),
     ("fusion_model", "fusion_size", "sentence_model"),
     build,
-    "meme_fusion",
+    go_on=build,
+    model_type="meme_fusion",
     has_memory=True,
     aliases={"image_model": "fusion_model", "image_size": "fusion_size", "text_model": "sentence_model"},
     cross_validates=True,
+    shows_picture_gain=True,
+    keeps_tasks=True,
+    takes_texts_alone=True,
 )

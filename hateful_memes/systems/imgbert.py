@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hateful_memes.systems.declaration import IMAGE_OPTIONS, TEXT_OPTIONS, System
+from hateful_memes.systems.declaration import IMAGE_OPTIONS, TEXT_OPTIONS, System, fine_tune_parent
 
 if TYPE_CHECKING:
     from hateful_memes.systems.context import BuildContext, TrainedSystem
@@ -14,4 +14,13 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return context.fine_tune(untrained_imgbert(context))
 
 
-IMGBERT = System("imgbert", "ImgBERT", ("text", "picture"), TEXT_OPTIONS + IMAGE_OPTIONS, build, "meme_imgbert")
+IMGBERT = System(
+    "imgbert",
+    "ImgBERT",
+    ("text", "picture"),
+    TEXT_OPTIONS + IMAGE_OPTIONS,
+    build,
+    go_on=fine_tune_parent,
+    shows_picture_gain=True,
+    model_type="meme_imgbert",
+)

@@ -21,6 +21,20 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return nearest_neighbours(context, vectors, processor, context.settings.word_vectors)
 
 
+def go_on(context: "BuildContext") -> "TrainedSystem":
+    from hateful_memes.systems.retrieval import parent_with_more_neighbours
+
+    return parent_with_more_neighbours(context)
+
+
 MNN_BASE = System(
-    "mnn-base", "MNN:base", ("text", "picture"), ("word_vectors", *IMAGE_OPTIONS), build, "meme_mnn", has_memory=True
+    "mnn-base",
+    "MNN:base",
+    ("text", "picture"),
+    ("word_vectors", *IMAGE_OPTIONS),
+    build,
+    go_on=go_on,
+    model_type="meme_mnn",
+    has_memory=True,
+    keeps_tasks=True,
 )

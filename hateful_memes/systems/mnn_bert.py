@@ -1,8 +1,10 @@
 """MNN:BERT: the labels of the nearest picture, and of the nearest text by a fine-tuned TxtBERT."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from hateful_memes.systems.declaration import IMAGE_OPTIONS, TEXT_OPTIONS, System
+from hateful_memes.systems.declaration import IMAGE_OPTIONS, TEXT_OPTIONS
+from hateful_memes.systems.mnn_base import MNN_BASE
 from hateful_memes.systems.txtbert import TXTBERT
 
 if TYPE_CHECKING:
@@ -17,6 +19,4 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return nearest_neighbours(context, TXTBERT.build(context).model.base_model, processor, context.settings.text_model)
 
 
-MNN_BERT = System(
-    "mnn-bert", "MNN:BERT", ("text", "picture"), TEXT_OPTIONS + IMAGE_OPTIONS, build, "meme_mnn", has_memory=True
-)
+MNN_BERT = replace(MNN_BASE, name="mnn-bert", title="MNN:BERT", options=TEXT_OPTIONS + IMAGE_OPTIONS, build=build)

@@ -1,5 +1,7 @@
 """The one list of systems."""
 
+import re
+
 from hateful_memes.models.errors import UserError
 from hateful_memes.runtime.plugins import load_plugins
 from hateful_memes.systems.captionbert import CAPTIONBERT
@@ -22,8 +24,14 @@ _registered: dict[str, System] = {}
 
 def register_system(system: System) -> None:
     """Make a system of your own known to `train` and `benchmark`. It replaces an earlier one of yours of that name."""
+    from hateful_memes.checkpoint.card_templates import register_template
+
     if system.name in BUILT_IN:
         raise UserError(f"{system.name!r} names one of the built-in systems. Give yours another name.")
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", system.name):  # It becomes part of files' names.
+        raise UserError(f"Expected a name of lower-case letters, digits, - and _, but found {system.name!r}.")
+    if system.card:
+        register_template(system.name, system.card)
     _registered[system.name] = system
 
 

@@ -7,32 +7,80 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from hateful_memes.memory.rows import fill_memory
-from hateful_memes.models.meme import plain_text
+from hateful_memes.models.config import tasks_in
+from hateful_memes.models.errors import UserError
 from hateful_memes.models.modeling_mnn import MnnModel
 from hateful_memes.models.modeling_rac import NO_TOKEN, RacModel
 from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.models.text_preparation import readable_text
 from hateful_memes.systems.context import BuildContext, TrainedSystem
 from hateful_memes.systems.image_stage import fine_tuned_image_encoder
+from hateful_memes.systems.inheritance import carried_over, parent_for_tasks
 
 
 def nearest_neighbours(context: BuildContext, text: Any, processor: MemeProcessor, text_name: str) -> TrainedSystem:
     model = MnnModel.from_encoders(context.tasks, text, fine_tuned_image_encoder(context, processor))
     fill_memory(model, processor, context.train.memes, context.train.gold)
+    _require_whole_labels(model)
     return TrainedSystem(model, processor, [text_name, context.settings.image_model])
 
 
 def retrieval_augmented(context: BuildContext, retriever: PreTrainedModel, trained: TrainedSystem) -> TrainedSystem:
     """Train a classifier to read a retrieved text too, which gets a quarter of the window and is cut to fit."""
-    processor, tokenizer = trained.processor, trained.processor.tokenizer
+    processor, tokenizer, train = trained.processor, trained.processor.tokenizer, context.train
     room = processor.max_length // 4
     processor.max_length -= room
     retrieved_type = tokenizer("a", "b").get("token_type_ids", [0])[-1]
     trained.model = model = RacModel.from_parts(
         context.tasks, retriever, trained.model, retrieved_type=retrieved_type, pad_token_id=tokenizer.pad_token_id
     )
-    owners = torch.tensor(fill_memory(model, processor, context.train.memes, context.train.gold))
-    model.memory.columns["tokens"] = _as_second_texts(tokenizer, model.memory.texts, room)
-    return context.fine_tune(trained, nearest_others(model, owners))
+    return _fine_tune_with_memory(context, trained, room, fill_memory(model, processor, train.memes, train.gold))
+
+
+def parent_with_more_neighbours(context: BuildContext) -> TrainedSystem:
+    """The encoders stay as they are, since the pictures of the parent's memory cannot be embedded again."""
+    trained, _ = _parent_with_larger_memory(context)
+    _require_whole_labels(trained.model)
+    return trained
+
+
+def _require_whole_labels(model: MnnModel) -> None:
+    if model.memory.columns["labels"].isnan().any():
+        raise UserError("MNN needs every meme labelled for every task. Train one --task at a time, and join them.")
+
+
+def parent_with_more_texts(context: BuildContext) -> TrainedSystem:
+    """The retriever stays as it is, and the classifier trains on."""
+    trained, owners = _parent_with_larger_memory(context)
+    room = (trained.processor.max_length - 1) // 3  # Never more than the quarter that the window was cut by.
+    return _fine_tune_with_memory(context, trained, room, owners)
+
+
+def _parent_with_larger_memory(context: BuildContext) -> tuple[TrainedSystem, list[int]]:
+    """The run's memes come first, so that they win ties, and replace the parent's rows for them. Added memes go."""
+    assert context.parent
+    model, train = context.parent.model, context.train
+    earlier, tasks = model.memory, tasks_in(model.config)
+    trained = parent_for_tasks(context)
+    owners, memory = fill_memory(model, trained.processor, train.memes, train.gold), model.memory
+    again = set(zip(memory.ids, memory.texts, strict=True))
+    rows = [row for row in range(earlier.first_added) if (earlier.ids[row], earlier.texts[row]) not in again]
+    columns = {name: earlier.columns[name][rows] for name in memory.columns}
+    columns["labels"] = carried_over(columns["labels"], tasks, context.tasks)
+    memory.fill(
+        memory.ids + [earlier.ids[row] for row in rows],
+        memory.texts + [earlier.texts[row] for row in rows],
+        {name: torch.cat([column, columns[name]]) for name, column in memory.columns.items()},
+    )
+    return trained, owners
+
+
+def _fine_tune_with_memory(
+    context: BuildContext, trained: TrainedSystem, room: int, owners: list[int]
+) -> TrainedSystem:
+    memory = trained.model.memory
+    memory.columns["tokens"] = _as_second_texts(trained.processor.tokenizer, memory.texts, room)
+    return context.fine_tune(trained, nearest_others(trained.model, torch.tensor(owners)))
 
 
 def _as_second_texts(tokenizer: Any, texts: list[str], room: int) -> torch.Tensor:
@@ -40,7 +88,7 @@ def _as_second_texts(tokenizer: Any, texts: list[str], room: int) -> torch.Tenso
     first = len(tokenizer("").input_ids)
     pairs = tokenizer(
         [""] * len(texts),
-        list(map(plain_text, texts)),
+        list(map(readable_text, texts)),
         truncation="only_second",
         max_length=first + room,
         split_special_tokens=True,

@@ -45,12 +45,10 @@ class Settings:
     @classmethod
     def from_options(cls, systems: list[str], options: dict[str, Any]) -> "Settings":
         """None means the default. A system that is alone in the run has its `aliases` applied."""
-        given = {name: value for name, value in options.items() if value is not None}
-        given |= {name: str(value) for name, value in given.items() if isinstance(value, Path)}
         first, *others = map(system_named, systems)
-        for general, own in first.aliases.items():
-            if not others and general in given:
-                given.setdefault(own, given.pop(general))
+        given = {name: value for name, value in options.items() if value is not None}
+        given = given if others else first.with_aliases(given)
+        given |= {name: str(value) for name, value in given.items() if isinstance(value, Path)}
         if given.get("recipe") == "paper":
             given.setdefault("text_model", PAPER_TEXT_MODEL)
         return cls(**given)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hateful_memes.systems.declaration import TEXT_OPTIONS, System
+from hateful_memes.systems.declaration import TEXT_OPTIONS, System, fine_tune_parent
 
 if TYPE_CHECKING:
     from hateful_memes.systems.context import BuildContext, TrainedSystem
@@ -14,4 +14,4 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return context.fine_tune(untrained_text(context))
 
 
-TXTBERT = System("txtbert", "TxtBERT", ("text",), TEXT_OPTIONS, build)
+TXTBERT = System("txtbert", "TxtBERT", ("text",), TEXT_OPTIONS, build, go_on=fine_tune_parent)

@@ -16,4 +16,10 @@ def build(context: "BuildContext") -> "TrainedSystem":
     return retrieval_augmented(context, TXTBERT.build(context).model.base_model, untrained_text(context))
 
 
-TXTRAC = System("txtrac", "TxtRAC", ("text",), TEXT_OPTIONS, build, "meme_rac", has_memory=True)
+def go_on(context: "BuildContext") -> "TrainedSystem":
+    from hateful_memes.systems.retrieval import parent_with_more_texts
+
+    return parent_with_more_texts(context)
+
+
+TXTRAC = System("txtrac", "TxtRAC", ("text",), TEXT_OPTIONS, build, go_on=go_on, model_type="meme_rac", has_memory=True)

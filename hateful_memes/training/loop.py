@@ -34,6 +34,7 @@ from hateful_memes.training.optimiser import (
 )
 from hateful_memes.training.recipes import Recipe
 from hateful_memes.training.state import State, changing_weights, optimiser_tensors, restore_optimiser
+from hateful_memes.training.tracking import Report
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,8 @@ class Stage:
 
     `lengths` are the memes' numbers of tokens, or 1 for a picture alone. `validate` gives the model's probabilities for
     the memes of `validation_gold`. `on_best` is told of each best epoch, with those probabilities and the history so
-    far. `workers` is the number of processes that prepare inputs.
+    far, and `report` of every epoch. `workers` is the number of processes that prepare inputs. A target is NaN where
+    a meme is not labelled for its task.
     """
 
     name: str
@@ -58,6 +60,7 @@ class Stage:
     validate: Callable[[], np.ndarray]
     validation_gold: np.ndarray
     on_best: Callable[[np.ndarray, list[dict[str, Any]]], None] | None = None
+    report: Report | None = None
     workers: int = 0
 
 
@@ -97,6 +100,8 @@ def _train(stage: Stage, recipe: Recipe, seed: int, state: State, state_file: Pa
         scores = stage.validate()
         state.history.append(record | _validation_figures(stage, scores))
         _log_epoch(stage.name, state.history[-1], epochs)
+        if stage.report:
+            stage.report(stage.name, state.history[-1])
         best = best_epoch(state.history, recipe)
         state.finished = epoch + 1 >= epochs or epoch - best >= recipe.patience
         if best == epoch:
@@ -177,8 +182,9 @@ def _validation_figures(stage: Stage, scores: np.ndarray) -> dict[str, Any]:
     _require_finite(stage.name, float(scores.sum()))
     figures = score_tasks(stage.tasks, scores, stage.validation_gold).values()
     defined = [task["macro_roc_auc"] for task in figures if task["macro_roc_auc"] is not None]
+    known = np.isfinite(gold := stage.validation_gold)
     return {
-        "loss": binary_cross_entropy(torch.from_numpy(scores), torch.from_numpy(stage.validation_gold)).item(),
+        "loss": binary_cross_entropy(torch.from_numpy(scores[known]), torch.from_numpy(gold[known])).item(),
         "macro_roc_auc": float(np.mean(defined)) if defined else None,
     }
 

@@ -28,10 +28,20 @@ def freeze_lower_layers(model: nn.Module, share: float) -> None:
 
 def start_at_priors(model: nn.Module, gold: np.ndarray) -> None:
     """Start the last layer at each label's prevalence, so that the first steps need not learn how rare it is."""
-    last = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
-    if last.bias is not None and last.out_features == gold.shape[1]:
+    if (layer := label_layer(model, gold.shape[1])) and layer.bias is not None:
         with torch.no_grad():
-            last.bias.copy_(torch.logit(torch.from_numpy((gold.sum(0) + 0.5) / (len(gold) + 1))))
+            layer.bias.copy_(prior_logits(gold))
+
+
+def label_layer(model: nn.Module, labels: int) -> nn.Linear | None:
+    """The last linear layer that trains, if it has an output for each label."""
+    layers = [module for module in model.modules() if isinstance(module, nn.Linear) and module.weight.requires_grad]
+    return layers[-1] if layers and layers[-1].out_features == labels else None
+
+
+def prior_logits(gold: np.ndarray) -> torch.Tensor:
+    """The logit of each label's share of the memes that are labelled for it."""
+    return torch.logit(torch.from_numpy((np.nansum(gold, 0) + 0.5) / (np.isfinite(gold).sum(0) + 1))).float()
 
 
 def build_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors import safe_open
 from torch import Tensor, nn
 
 from hateful_memes.models.memory import under
-from hateful_memes.runtime.files import replacing
+from hateful_memes.models.tensor_files import write_tensors
 
 
 @dataclass
@@ -27,11 +26,7 @@ class State:
     def save(self, path: Path) -> None:
         parts = {"best": self.best, "latest": self.latest, "optimiser": self.optimiser}
         tensors = {f"{part}/{name}": tensor for part, values in parts.items() for name, tensor in values.items()}
-        with replacing(path) as temporary:
-            try:
-                save_file(tensors, temporary, {"progress": json.dumps([self.history, self.finished])})
-            except SafetensorError as error:
-                raise OSError(f"Cannot write {path}: {error}") from error
+        write_tensors(path, tensors, {"progress": json.dumps([self.history, self.finished])})
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -17,14 +17,16 @@ from hateful_memes.data.columns import has_images
 from hateful_memes.evaluation.report.comparison import Benchmark, HeldOut, Run
 from hateful_memes.evaluation.report.document import write_report
 from hateful_memes.evaluation.submission import read_predictions
-from hateful_memes.memory.added_memes import memes_to_keep
 from hateful_memes.models.errors import UserError
 from hateful_memes.runtime.files import locked, replacing
 from hateful_memes.runtime.processes import enter_on_main, on_main
-from hateful_memes.systems.context import BuildContext
+from hateful_memes.systems.ensemble import ENSEMBLE
 from hateful_memes.systems.registry import all_systems, system_named
 from hateful_memes.systems.settings import Settings, public_name
+from hateful_memes.systems.txtbert import TXTBERT
 from hateful_memes.systems.word_vectors import locate_word_vectors
+from hateful_memes.training.tracking import checked_trackers
+from hateful_memes.workflows.building import SystemRun
 from hateful_memes.workflows.output_folder import (
     WORK_FOLDER,
     claimed,
@@ -34,7 +36,6 @@ from hateful_memes.workflows.output_folder import (
     stages_folder,
 )
 from hateful_memes.workflows.run_splits import RunSplits
-from hateful_memes.workflows.train import finish
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +48,11 @@ def benchmark(
     task: str | Sequence[str] | None = None,
     seeds: Sequence[int] = (0,),
     predictions: Mapping[str, str | os.PathLike[str]] | None = None,
+    report_to: str | Sequence[str] | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> str:
-    """Write `report.html`, `report.md`, `results.json` and every checkpoint into `output_dir`. Return the Markdown.
+    """Write the report (HTML, Markdown, LaTeX, CSV), `results.json` and the checkpoints. Return the Markdown.
 
     Without `systems`, it trains all that the data allows. `predictions` adds rows from files in `predict`'s format.
     The `options` are `train`'s. Called again, also with more systems or seeds, it trains only what is missing.
@@ -58,7 +60,7 @@ def benchmark(
     splits, folder = RunSplits.of(memes, task, needs_held_out=True), Path(output_dir)
     if not splits.held_out or (splits.origin.validation_from_train and list(splits.held_out) == ["validation"]):
         raise UserError("A benchmark needs labelled memes to hold out, and this data has none. Pass --split grouped.")
-    known = all_systems()
+    known, trackers = all_systems(), checked_trackers(report_to)
     settings = Settings.from_options(list(systems or known), options)
     seeded = [replace(settings, seed=seed) for seed in dict.fromkeys(seeds)]
     left_out = {} if systems else _left_out(splits, settings)
@@ -81,7 +83,8 @@ def benchmark(
         wanted = {(each.seed, system.name) for each in seeded for system in chosen}
         wanted |= on_main(lambda: _done(folder, models))
         for seed, system in sorted(wanted, key=lambda run: (run[0], list(known).index(run[1]))):
-            parts = [_held_out_scores(system, part, replace(settings, seed=seed), folder) for part in models.items()]
+            own = replace(settings, seed=seed)
+            parts = [_held_out_scores(system, part, own, folder, trackers) for part in models.items()]
             for name in splits.held_out:
                 runs[name].append(Run(system, seed, np.hstack([part[name] for part in parts])))
             left_out.pop(system, None)
@@ -126,7 +129,7 @@ def _done(folder: Path, models: Mapping[str, RunSplits]) -> set[tuple[int, str]]
 
 
 def _held_out_scores(
-    system: str, part: tuple[str, RunSplits], settings: Settings, folder: Path
+    system: str, part: tuple[str, RunSplits], settings: Settings, folder: Path, trackers: Sequence[str]
 ) -> dict[str, np.ndarray]:
     """Train and score one model, unless an earlier call has."""
     ending, splits = part
@@ -137,9 +140,8 @@ def _held_out_scores(
     checkpoint = folder / "checkpoints" / f"{system}-{variant}"
     with ExitStack() as stack:
         enter_on_main(stack, lambda: locked(checkpoint))
-        added = on_main(lambda: memes_to_keep(checkpoint, system_named(system).model_type, splits.tasks))
-        context = BuildContext(splits.train, splits.validation, settings, stages_folder(folder) / variant)
-        scores = finish(system_named(system).build(context), splits, settings, checkpoint, added)
+        run = SystemRun(system_named(system), splits, settings, checkpoint, trackers)
+        scores = run.complete(stages_folder(folder) / variant)
 
     def store() -> None:
         with replacing(file) as temporary:
@@ -196,7 +198,7 @@ def _results(
         left_out=left_out,
         notes=notes,
         titles={name: system.title for name, system in all_systems().items()},
-        text_baseline="txtbert",
-        add_the_image=["imgbert", "captionbert", "fusion"],
-        ensemble="ensemble",
+        text_baseline=TXTBERT.name,
+        add_the_image=[name for name, system in all_systems().items() if system.shows_picture_gain],
+        ensemble=ENSEMBLE.name,
     )

@@ -12,6 +12,7 @@ from hateful_memes.runtime.files import LOCK_FILE, locked, write_text
 
 WORK_FOLDER = ".run"  # The state that a run resumes from. It is never uploaded.
 _SETTINGS = "settings.json"
+_HASHED = {"data": "other data", "parent": "another model to start from"}
 
 
 @contextmanager
@@ -61,6 +62,10 @@ def stages_folder(folder: Path) -> Path:
     return folder / WORK_FOLDER / "stages"
 
 
+def logs_folder(folder: Path) -> Path:
+    return folder / WORK_FOLDER / "logs"
+
+
 def _holds_work(folder: Path) -> bool:
     """A run that stopped before its first epoch ended has left nothing to lose."""
     others = [entry for entry in folder.iterdir() if entry.name not in (LOCK_FILE, WORK_FOLDER, ".writing")]
@@ -70,7 +75,7 @@ def _holds_work(folder: Path) -> bool:
 def _changes(earlier: dict[str, Any], settings: dict[str, Any]) -> str:
     """A setting that the earlier run had no use for is no change."""
     return ", ".join(
-        "other data" if name == "data" else f"{name.replace('_', '-')} {earlier[name]!r} (now {value!r})"
+        _HASHED.get(name) or f"{name.replace('_', '-')} {earlier[name]!r} (now {value!r})"
         for name, value in settings.items()
         if earlier.get(name, value) != value
     )

@@ -9,6 +9,7 @@ from hateful_memes.checkpoint.folder import Checkpoint
 from hateful_memes.checkpoint.run_record import RunRecord, SplitResults
 from hateful_memes.evaluation.scores import constant_scores, no_better_than_constant, prevalence, score_tasks
 from hateful_memes.evaluation.thresholds import choose_thresholds
+from hateful_memes.models.labels import task_columns
 from hateful_memes.systems.context import TrainedSystem
 from hateful_memes.systems.settings import Settings, public_name
 from hateful_memes.workflows.run_splits import RunSplits
@@ -29,7 +30,10 @@ def recorded(
         scored = {selection_name: selection, **scored} if len(validation) else scored
         selection_name, selection = "cross-validation of train", trained.held_back
     thresholds = choose_thresholds(tasks, *selection, settings.max_fpr)
-    config.thresholds = thresholds.values
+    inherited, columns = splits.inherited_thresholds, task_columns(tasks)
+    config.thresholds = [inherited.get(column, value) for column, value in enumerate(thresholds.values)]
+    guessed = splits.parent.record.unchosen_thresholds if splits.parent else []
+    unchosen = [task for task in thresholds.unchosen if columns[task].start not in inherited or task.name in guessed]
 
     def results(scores: np.ndarray, gold: np.ndarray) -> SplitResults:
         return {
@@ -50,7 +54,7 @@ def recorded(
         history=trained.history,
         max_fpr=settings.max_fpr,
         fpr_upper_bounds=thresholds.fpr_upper_bounds,
-        unchosen_thresholds=[task.name for task in thresholds.unchosen],
+        unchosen_thresholds=[task.name for task in unchosen],
         selection={"split": selection_name, **results(*selection)},
         held_out={name: results(*split) for name, split in scored.items()},
     )

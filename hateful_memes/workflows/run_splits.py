@@ -7,12 +7,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from datasets import Dataset
+import numpy as np
+from datasets import Dataset, concatenate_datasets
 
-from hateful_memes.data.columns import has_images, is_labelled, origin_of, require_images, tasks_of
-from hateful_memes.data.origin import Origin
+from hateful_memes.data.columns import (
+    column_of,
+    describe,
+    has_images,
+    labelled_rows,
+    origin_of,
+    require_images,
+    tasks_of,
+)
+from hateful_memes.data.origin import SOURCE_COLUMN, Origin
 from hateful_memes.data.recognition import meme_keys
 from hateful_memes.data.splits import set_aside_validation, validation_name
+from hateful_memes.data.trainable import require_both_classes, training_split
 from hateful_memes.evaluation.thresholds import check_max_fpr
 from hateful_memes.features.cached import image_digests, require_readable
 from hateful_memes.models.errors import UserError
@@ -20,42 +30,72 @@ from hateful_memes.models.labels import Task, task_columns
 from hateful_memes.systems import pretrained
 from hateful_memes.systems.context import Split
 from hateful_memes.systems.declaration import System
+from hateful_memes.systems.inheritance import shared_columns
 from hateful_memes.systems.settings import Settings
+from hateful_memes.workflows.parent import Parent
 
 log = logging.getLogger(__name__)
+
+FEW_MEMES = 1000  # A tenth of fewer measures little, and is missed in training.
 
 
 @dataclass
 class RunSplits:
-    """`validation` chooses checkpoints and thresholds. The splits in `held_out` choose nothing."""
+    """`validation` chooses checkpoints and thresholds. The splits in `held_out` choose nothing.
+
+    For a system that cross-validates, `validation` is held out too, and may be empty.
+    """
 
     train: Split
     validation: Split
     validation_name: str
     held_out: dict[str, Split]
+    parent: Parent | None = None
 
     @classmethod
     def of(
         cls, memes: Mapping[str, Dataset] | Dataset, task: str | Sequence[str] | None, needs_held_out: bool = False
     ) -> "RunSplits":
         """With `needs_held_out`, a lone validation split is held out, and a tenth of `train` takes its place."""
-        splits = {"train": memes} if isinstance(memes, Dataset) else dict(memes)
-        if "train" not in splits or not is_labelled(splits["train"]):
-            raise UserError(f"Expected a labelled split named 'train', but the data has only {list(splits)}.")
-        train = splits.pop("train")
-        tasks = _chosen_tasks(tasks_of(train), task)
-        if empty := [task.name for task in tasks if not task.labels]:
-            raise UserError(f"Expected labels in the column {empty[0]!r}, but no training meme has any. Label some.")
-        splits = {name: split for name, split in splits.items() if len(split) and is_labelled(split)}
-        name = validation_name(splits)
+        given = {"train": memes} if isinstance(memes, Dataset) else memes
+        tasks = _chosen_tasks(training_split(given), task)
+        splits = {name: rows for name, split in given.items() if len(rows := labelled_rows(split, tasks))}
+        train, name = splits.pop("train"), validation_name(splits)
         if name and not (needs_held_out and len(splits) == 1):
             validation = splits.pop(name)
         else:
             (train, validation), name = set_aside_validation(train, origin_of(train).split_seed), "a tenth of train"
-        if len(train) < 2:
-            raise UserError(f"Expected at least 2 memes to train on, but found {len(train)}. Label some more.")
         held_out = {key: Split(split, tasks) for key, split in splits.items()}
         return cls(Split(train, tasks), Split(validation, tasks), name, held_out)
+
+    def for_system(self, system: System) -> "RunSplits":
+        """A system that cross-validates gets back the tenth that was set aside from a few memes."""
+        parts = [self.train.dataset, self.validation.dataset]
+        if not system.cross_validates or not self.origin.validation_from_train or sum(map(len, parts)) >= FEW_MEMES:
+            return self
+        whole = concatenate_datasets(parts)
+        whole.info.description = describe(replace(self.origin, validation_from_train=False))
+        return replace(self, train=Split(whole, self.tasks), validation=Split(parts[1].select([]), self.tasks))
+
+    def after(self, parent: Parent) -> "RunSplits":
+        """With the parent's tasks. Memes that it was trained on neither choose nor are scored: they would flatter."""
+        tasks = parent.joined_tasks(self.tasks)
+
+        def unseen(name: str, split: Split) -> Split:
+            known = parent.checkpoint.trained_on
+            rows = [row for row, keys in enumerate(meme_keys(split.dataset)) if keys.isdisjoint(known)]
+            if seen := len(split.dataset) - len(rows):
+                log.info(f"Leaving out the {seen:,} memes of {name} that {parent.name} was trained on.")
+            return Split(split.dataset.select(rows), tasks)
+
+        validation = unseen(self.validation_name, self.validation)
+        if not len(validation.dataset) and not parent.system.cross_validates:
+            raise UserError(
+                f"Expected new memes to choose by, but {parent.name} was trained on all of {self.validation_name}. "
+                "Add some, or leave out --init-from."
+            )
+        held_out = {name: rest for name, split in self.held_out.items() if len((rest := unseen(name, split)).dataset)}
+        return RunSplits(replace(self.train, tasks=tasks), validation, self.validation_name, held_out, parent)
 
     @property
     def tasks(self) -> Sequence[Task]:
@@ -71,13 +111,29 @@ class RunSplits:
 
     @cached_property
     def trained_on(self) -> set[str]:
-        return set().union(*meme_keys(self.train.dataset))
+        return set().union(*meme_keys(self.train.dataset), self.parent.checkpoint.trained_on if self.parent else ())
+
+    @property
+    def inherited_thresholds(self) -> dict[int, float]:
+        """By column, the parent's threshold for each label that only the parent was trained on."""
+        if not self.parent:
+            return {}
+        shared, is_unlabelled = shared_columns(self.parent.tasks, self.tasks), np.isnan(self.train.gold).all(axis=0)
+        return {column: self.parent.thresholds[earlier] for column, earlier in shared.items() if is_unlabelled[column]}
 
     def for_tasks(self, tasks: Sequence[Task]) -> "RunSplits":
-        train, validation, *held_out = (replace(split, tasks=tasks) for split in self.every)
-        return RunSplits(train, validation, self.validation_name, dict(zip(self.held_out, held_out, strict=True)))
+        """The held-out splits keep all their memes, so that the scores of several tasks line up."""
+        train, validation = (Split(labelled_rows(split.dataset, tasks), tasks) for split in self.every[:2])
+        if not len(validation.dataset):
+            raise UserError(
+                f"Expected labels for {tasks[0].name!r} in {self.validation_name}, but found none. Add some."
+            )
+        held_out = {name: replace(split, tasks=tasks) for name, split in self.held_out.items()}
+        return replace(self, train=train, validation=validation, held_out=held_out)
 
     def needs_images(self, system: System) -> bool:
+        if self.parent and system.takes_texts_alone:
+            return False
         uncaptioned = any(meme.caption is None for split in self.every for meme in split.given)
         return "picture" in system.reads or ("caption" in system.reads and uncaptioned)
 
@@ -91,6 +147,9 @@ class RunSplits:
 
     def check(self, systems: Sequence[System], settings: Settings) -> None:
         """Stop before any work if a system cannot be trained."""
+        if (memes := len(self.train.dataset)) < 2:
+            raise UserError(f"Expected at least 2 memes to train on, but found {memes}. Label some more.")
+        require_both_classes(self.train.dataset, self.tasks)
         for system in systems:
             if obstacle := self.obstacle(system):
                 raise UserError(f"Cannot train {system.name}: {obstacle}.")
@@ -105,10 +164,21 @@ class RunSplits:
             choosing = self.train if all(system.cross_validates for system in systems) else self.validation
             check_max_fpr(self.tasks, choosing.gold, settings.max_fpr)
         pretrained.check(settings.used_by(systems))
-        if any(map(self.needs_images, systems)):
+        if readers := [system for system in systems if "picture" in system.reads or self.needs_images(system)]:
+            is_lenient = all(system.takes_texts_alone for system in readers)
             for split in self.every:
-                require_images(split.dataset)
-            require_readable([meme for split in self.every for meme in split.given])
+                if len(rows := self._rows_that_need_pictures(split) if is_lenient else split.dataset):
+                    require_images(rows)
+            require_readable([meme for split in self.every for meme in split.given if meme.image is not None])
+
+    def _rows_that_need_pictures(self, split: Split) -> Dataset:
+        """All rows of a DATA that has pictures, since a gap there is a mistake. A parent may have allowed gaps."""
+        if self.parent and self.parent.checkpoint.processor.picture_optional:
+            return split.dataset.select([])
+        is_joined = SOURCE_COLUMN in split.dataset.column_names
+        sources = column_of(split.dataset, SOURCE_COLUMN) if is_joined else [""] * len(split.dataset)
+        pictured = {source for source, meme in zip(sources, split.given, strict=True) if meme.image is not None}
+        return split.dataset.select([row for row, source in enumerate(sources) if source in pictured])
 
     def digest(self, images: bool) -> str:
         """A hash of all the data that a run reads."""
@@ -121,15 +191,22 @@ class RunSplits:
         return digest.hexdigest()
 
     def log_labels(self) -> None:
-        counts = self.train.gold.sum(axis=0).astype(int)
-        log.info(f"Training on {len(self.train.gold):,} memes, with {len(self.validation.gold):,} for validation.")
+        gold, chooses = self.train.gold, len(self.validation.gold)
+        log.info(f"Training on {len(gold):,} memes" + (f", with {chooses:,} for validation." if chooses else "."))
         for task, columns in task_columns(self.tasks).items():
-            labels = zip(task.labels, counts[columns], strict=True)
-            log.info("  %s: %s", task.name, ", ".join(f"{label} {count:,}" for label, count in labels))
+            rows = gold[np.isfinite(gold[:, columns.start]), columns].astype(int)
+            counts = ", ".join(f"{label} {count:,}" for label, count in zip(task.labels, rows.sum(0), strict=True))
+            share = f" (of {len(rows):,} memes that are labelled for it)" * (len(rows) < len(gold))
+            log.info("  %s: %s", task.name, counts + share if len(rows) else "no labels here, so it stays as it is")
 
 
-def _chosen_tasks(tasks: list[Task], names: str | Sequence[str] | None) -> list[Task]:
+def _chosen_tasks(train: Dataset, names: str | Sequence[str] | None) -> list[Task]:
+    """Without `names`, every task for which a training meme is labelled."""
+    tasks = [task for task in tasks_of(train) if not task.labels or len(labelled_rows(train, [task]))]
     names = [names] if isinstance(names, str) else names or [task.name for task in tasks]
     if unknown := set(names) - {task.name for task in tasks}:
         raise UserError(f"Expected tasks among {[task.name for task in tasks]}, but found {sorted(unknown)}.")
-    return [task for task in tasks if task.name in names]
+    chosen = [task for task in tasks if task.name in names]
+    if empty := [task.name for task in chosen if not task.labels]:
+        raise UserError(f"Expected labels in the column {empty[0]!r}, but no training meme has any. Label some.")
+    return chosen

@@ -7,19 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from datasets import Dataset
 
-from hateful_memes.checkpoint.folder import read_config, save_checkpoint
+from hateful_memes.checkpoint.folder import read_config
 from hateful_memes.data.columns import has_images
 from hateful_memes.hub.run_uploads import start_uploads
-from hateful_memes.memory.added_memes import AddedMeme, as_memory, extended, memes_to_keep
 from hateful_memes.runtime.processes import enter_on_main, on_main
-from hateful_memes.systems.context import BuildContext, TrainedSystem
 from hateful_memes.systems.registry import default_system, system_named
 from hateful_memes.systems.settings import Settings
+from hateful_memes.training.tracking import checked_trackers
+from hateful_memes.workflows.building import SystemRun
 from hateful_memes.workflows.output_folder import claimed, mark_finished, stages_folder
-from hateful_memes.workflows.results import recorded
+from hateful_memes.workflows.parent import Parent
 from hateful_memes.workflows.run_splits import RunSplits
 
 log = logging.getLogger(__name__)
@@ -31,6 +30,8 @@ def train(
     *,
     output_dir: str | os.PathLike[str],
     task: str | Sequence[str] | None = None,
+    init_from: str | os.PathLike[str] | None = None,
+    report_to: str | Sequence[str] | None = None,
     overwrite: bool = False,
     push_to_hub: str | None = None,
     public: bool = False,
@@ -42,6 +43,9 @@ def train(
     `memes` is what `load_memes` gives. The `options` are the fields of `Settings`, such as `recipe`, `text_model`,
     `epochs` and `seed`. Called again on an unfinished folder, it resumes.
 
+    `init_from` is a checkpoint to go on from, whose system and encoders the run then has. `report_to` names trackers
+    of Accelerate's, such as `tensorboard`.
+
     `push_to_hub` names a repository for each best checkpoint and the final one; `public` and `include_data` are as in
     `push`. A failed upload is logged, and the record's `uploaded` says whether the final one arrived.
 
@@ -49,49 +53,31 @@ def train(
         >>> run["held_out"]["dev"]["scores"]["hate"]["macro_roc_auc"]
     """
     splits, folder = RunSplits.of(memes, task), Path(output_dir)
-    chosen = system_named(system) if system else default_system(has_images(splits.train.dataset))
-    system = chosen.name
-    settings = Settings.from_options([system], options)
+    if init_from is None:
+        chosen = system_named(system) if system else default_system(has_images(splits.train.dataset))
+        splits, settings = splits.for_system(chosen), Settings.from_options([chosen.name], options)
+    else:
+        parent = Parent.load(init_from, folder)
+        chosen, settings = parent.system, parent.settings(system, options)
+        splits = splits.for_system(chosen).after(parent)
+    run = SystemRun(chosen, splits, settings, folder, checked_trackers(report_to))
     splits.log_labels()
     splits.check([chosen], settings)
     identity = {
         "command": "train",
-        "system": system,
+        "system": chosen.name,
+        "parent": splits.parent and splits.parent.digest,
         "tasks": [task.name for task in splits.tasks],
         **settings.used_by([chosen]),
-        "data": splits.digest(images=splits.needs_images(chosen)),
+        "data": splits.digest(images="picture" in chosen.reads or splits.needs_images(chosen)),
     }
-
-    uploads = start_uploads(folder, system, push_to_hub, public, include_data)
-
-    def save_best(trained: TrainedSystem, validation: np.ndarray) -> None:
-        if trained.model.config.system == system:
-            on_main(lambda: save_checkpoint(recorded(trained, splits, settings, validation), folder))
-            if uploads:
-                uploads.push_in_background()
-
-    on_main(lambda: memes_to_keep(folder, chosen.model_type, splits.tasks))  # Refuse before the folder is touched.
+    uploads = start_uploads(folder, chosen.name, push_to_hub, public, include_data)
+    on_main(run.added_to_folder)  # Any refusal comes before the folder is touched.
     with ExitStack() as stack:
         if enter_on_main(stack, lambda: claimed(folder, identity, overwrite)):
             log.info("%s already holds this run. Pass --overwrite to train it again.", folder)
         else:
-            added = on_main(lambda: memes_to_keep(folder, chosen.model_type, splits.tasks))
-            trained = chosen.build(
-                BuildContext(splits.train, splits.validation, settings, stages_folder(folder), save_best)
-            )
-            finish(trained, splits, settings, folder, added)
+            run.complete(stages_folder(folder), uploads.push_in_background if uploads else lambda: None)
             on_main(lambda: mark_finished(folder))
         record = on_main(lambda: read_config(folder)["run"])
     return record | {"uploaded": uploads.push_final()} if uploads else record
-
-
-def finish(
-    trained: TrainedSystem, splits: RunSplits, settings: Settings, folder: Path, added: Sequence[AddedMeme] = ()
-) -> dict[str, np.ndarray]:
-    """Score a trained system and save it with its record. Return its scores on each held-out split."""
-    validation = trained.scores(splits.validation)
-    held_out = {name: trained.scores(split) for name, split in splits.held_out.items()}
-    if added:  # After the scoring, which they would flatter if they came from a held-out split.
-        trained.model.memory = extended(trained.model.memory, as_memory(trained.model, trained.processor, added))
-    on_main(lambda: save_checkpoint(recorded(trained, splits, settings, validation, held_out), folder))
-    return held_out

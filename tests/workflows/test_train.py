@@ -19,6 +19,7 @@ from hateful_memes.runtime.files import locked
 from hateful_memes.systems import pretrained
 from hateful_memes.systems.settings import RECIPES, Settings
 from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
+from hateful_memes.training.cpu_steps import cheaper_steps
 from hateful_memes.training.loop import best_epoch
 from hateful_memes.training.optimiser import suited_to
 from tests.tiny import as_arguments
@@ -80,6 +81,33 @@ def test_only_a_narrow_text_encoder_learns_faster_and_only_by_default(tiny, enco
     if encoder == "wide":
         model.config.hidden_size = 768
     assert suited_to(model, Settings(**options).loop).learning_rate == rate
+
+
+def test_only_the_papers_recipe_starts_from_bert_base():
+    def encoder(**options):
+        return Settings.from_options(["txtbert"], options).text_model
+
+    assert encoder() == "sentence-transformers/all-MiniLM-L6-v2"
+    assert encoder(recipe="paper") == "google-bert/bert-base-uncased"
+    assert encoder(recipe="paper", text_model="my/encoder") == "my/encoder"
+
+
+def test_image_size_is_fusions_where_it_is_alone():
+    alone, both = (
+        Settings.from_options(systems, {"image_size": 64}) for systems in (["fusion"], ["fusion", "imgbert"])
+    )
+    assert (alone.image_size, alone.fusion_size, both.image_size, both.fusion_size) == (None, 64, 64, None)
+
+
+def test_cheaper_steps_drop_the_same_share_and_leave_the_model_as_it_was(tiny):
+    torch.manual_seed(0)
+    encoder = pretrained.text_encoder(tiny["text_model"]).train()
+    dropout = encoder.embeddings.dropout
+    with cheaper_steps(encoder, torch.device("cpu")):
+        dropped = dropout(torch.ones(100_001, 4))
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([0.1] * 4, abs=0.004)
+    assert ("forward" in vars(dropout), encoder.config._attn_implementation) == (False, "sdpa")
 
 
 def test_the_best_epoch_falls_back_on_loss_where_roc_auc_is_undefined():
