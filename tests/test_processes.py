@@ -60,6 +60,7 @@ def launched(tmp_path_factory, demo_folder, tiny, steady):
         ["benchmark", *data, *as_arguments(tiny), "--output-dir", root / "all"],
         ["train", *data, "--system", "txtbert", *as_arguments(steady), "--output-dir", root / "txtbert"],
         ["train", *data, "--system", "txtrac", *as_arguments(tiny), "--output-dir", root / "txtbert"],  # It is taken.
+        ["train", *data, "--init-from", root / "txtbert", "--report-to", "tensorboard", "--output-dir", root / "child"],
     ]
     for system in BUILT_IN:
         model, output = root / f"all/checkpoints/{system}-seed0", root / f"{system}.jsonl"
@@ -75,7 +76,7 @@ def probabilities(rows):
 
 def test_both_ranks_run_and_stop_together(launched):
     for rank in (0, 1):
-        assert json.loads((launched / f"rank{rank}.json").read_text()) == [2, [0, 0, 2] + [0] * len(BUILT_IN)]
+        assert json.loads((launched / f"rank{rank}.json").read_text()) == [2, [0, 0, 2, 0] + [0] * len(BUILT_IN)]
 
 
 @pytest.mark.parametrize("system", BUILT_IN)

@@ -81,7 +81,7 @@ def benchmark(
         enter_on_main(stack, lambda: claimed(folder, identity, overwrite))
         on_main(lambda: mark_unfinished(folder))
         wanted = {(each.seed, system.name) for each in seeded for system in chosen}
-        wanted |= on_main(lambda: _done(folder, models))
+        wanted |= {(seed, system) for seed, system in on_main(lambda: _done(folder, models)) if system in known}
         for seed, system in sorted(wanted, key=lambda run: (run[0], list(known).index(run[1]))):
             own = replace(settings, seed=seed)
             parts = [_held_out_scores(system, part, own, folder, trackers) for part in models.items()]
