@@ -1,12 +1,14 @@
-"""Check a data set, or export it for `datasets.load_dataset`."""
+"""Check a data set, caption its pictures, or export it for `datasets.load_dataset`."""
 
 import argparse
 import json
 from dataclasses import asdict
 from pathlib import Path
 
-from hateful_memes.cli.data_options import DATA_HELP, add_data_options, data_options
+from hateful_memes.cli.data_options import DATA_HELP, add_data_options, data_options, load_data
 from hateful_memes.data.options import ReadOptions
+from hateful_memes.models.errors import UserError
+from hateful_memes.runtime.files import check_output_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     export.add_argument("--public", action="store_true", help="create the repository public")
     export.add_argument("--include-data", action="store_true", help="confirm that the memes may be published")
 
-    for action in (check, export):
+    about = "Describe each picture with a captioning model, and write a table for --captions."
+    captions = actions.add_parser("captions", help=about, description=about)
+    captions.set_defaults(action=_captions)
+    captions.add_argument("--output", type=Path, required=True, metavar="FILE", help="a .jsonl file")
+    captions.add_argument("--overwrite", action="store_true", help="replace that file")
+    captions.add_argument("--captioner", metavar="MODEL", help="an image-text-to-text model (default: SmolVLM-256M)")
+
+    for action in (check, export, captions):
         action.add_argument("data", metavar="DATA", help=DATA_HELP)
         add_data_options(action)
 
@@ -43,8 +52,20 @@ def _check(args: argparse.Namespace) -> int:
     return 1 if report.has_faults else 0
 
 
+def _captions(args: argparse.Namespace) -> int:
+    if args.output.suffix != ".jsonl":
+        raise UserError(f"Expected --output to end in .jsonl, but found {args.output}. Change its name.")
+    check_output_file(args.output, args.overwrite)
+    memes = load_data(args)
+
+    from hateful_memes.workflows.captions import write_captions
+
+    write_captions(memes, args.output, args.captioner)
+    print(args.output)
+    return 0
+
+
 def _export(args: argparse.Namespace) -> int:
-    from hateful_memes.data.load import load_memes
     from hateful_memes.hub.consent import refuse_idle_consent
     from hateful_memes.hub.export import export_dataset
 
@@ -55,7 +76,7 @@ def _export(args: argparse.Namespace) -> int:
         check_access(args.push_to_hub, repo_type="dataset", holds_data=True, **consent)
     else:
         refuse_idle_consent(**consent)
-    export_dataset(load_memes(args.data, **data_options(args)), args.output_dir, overwrite=args.overwrite)
+    export_dataset(load_data(args), args.output_dir, overwrite=args.overwrite)
     if args.push_to_hub:
         push_dataset(args.output_dir, args.push_to_hub, **consent)
     print(args.output_dir)

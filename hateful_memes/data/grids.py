@@ -100,7 +100,7 @@ def delimited_rows(path: Path, lines: TextIO, needed: Collection[str]) -> Iterat
         if error:
             yield Row(where, {"id": cells[0].replace("\0", "")} if names[0] == "id" else {}, error)
         elif row := _row(where, names, list(map(cell_text, cells)) if is_our_output else cells):
-            yield row
+            yield replace(row, cut_off=tuple(names[len(cells) :])) if len(cells) < len(names) else row
 
 
 def _is_plain_tsv(lines: Iterable[str], width: int) -> bool:

@@ -35,9 +35,9 @@ _NEGATION = re.compile(r"(?:not_?|non_?|no_)(.{3,})")
 
 @lru_cache(maxsize=4096)
 def label_key(label: str) -> str:
-    """Labels count in any case, and with spaces, hyphens or underscores between their words. 2.0 is 2."""
+    """Labels count in any case, with any space or dash between their words and with a full stop after. 2.0 is 2."""
     key = re.sub(r"(?<=\w)[\s-]+(?=\w)", "_", unicodedata.normalize("NFKC", label).strip().casefold())
-    return re.sub(r"^(\d+)\.0+$", r"\1", key)
+    return re.sub(r"^(\d+)\.0+$|(?<=\w)\.$", r"\1", key)
 
 
 @lru_cache(maxsize=4096)
@@ -119,6 +119,11 @@ def read_labels(
     if all(cell == ["-1"] for cell in cells) and "-1" not in task.labels:  # How `datasets` marks a test set.
         return None
     yes_no = task == HATE or task.labels == (task.name,)
+    if yes_no and (short := next((row for row in rows if column in row.cut_off), None)):
+        raise UserError(
+            f"{short.where}: the row ends before the column {column!r}. Put double quotes around a cell that holds a "
+            "line break, or write the row's blank cells too."
+        )
     meanings: dict[str, str | None] = {label_key(label): label for label in task.labels}
     for empty in (task.empty, *empty_labels, f"not_{task.labels[0]}" if len(task.labels) == 1 else None):
         meanings.setdefault(label_key(empty or ""), None)

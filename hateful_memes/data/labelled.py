@@ -9,7 +9,7 @@ import numpy as np
 
 from hateful_memes.data import woah
 from hateful_memes.data.ids import canonical_id
-from hateful_memes.data.image_files import store
+from hateful_memes.data.image_files import is_present, store
 from hateful_memes.data.label_values import Labels, gold_matrix, read_labels
 from hateful_memes.data.options import COLUMN_OPTIONS, PathName, ReadOptions
 from hateful_memes.data.origin import Origin
@@ -165,11 +165,12 @@ def _roles(
     labels = {
         f"task {task.name}": next((name for name in names if name in left), "(none)") for task, names in tasks.items()
     }
+    absent = "" if any(is_present(meme.image) for meme in memes) else " (none of its files is there)"
     unused = [name for name in left if name not in (split, "set_name", *labels.values())]
     return {
         "id": "(row numbers)" if all(record.numbered for record in records) else "id",
         "text": roles.text if any(meme.text is not None for meme in memes) else "(read from the pictures)",
-        "image": roles.images[0] if any(meme.image for meme in memes) else "(none)",
+        "image": roles.images[0] + absent if any(meme.image for meme in memes) else "(none)",
         **({"split": split} if split else {}),
         **labels,
         **({"not used": a_few(unused)} if unused else {}),

@@ -23,6 +23,7 @@ class Row:
     values: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     delimited: bool = False  # CSV, TSV and Excel write a missing value, an empty string and an empty list alike.
+    cut_off: tuple[str, ...] = ()  # The columns that a short line does not reach.
 
 
 def object_row(where: str, item: object) -> Row:

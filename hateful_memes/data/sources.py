@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,12 @@ def locate(data: object) -> Source:
 
         return dataset_source(data)
     path = Path(os.path.abspath(Path(data).expanduser()))  # noqa: PTH100 (resolving links would lose the name)
+    if (path / "dataset_dict.json").is_file() or all(
+        (path / name).is_file() for name in ("state.json", "dataset_info.json")
+    ):
+        from datasets import load_from_disk
+
+        return replace(locate(load_from_disk(str(path))), name=path.name)
     if path.is_dir():
         return _folder_source(path.name, path, data)
     if is_archive(path):

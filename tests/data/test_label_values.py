@@ -60,6 +60,10 @@ def test_a_label_is_the_same_however_its_accents_are_stored(read):
     assert read("labels", ["caf\u00e9", "cafe\u0301", "caf\u00e9"]) == ([Task("labels", ("café",))], [[1]] * 3)
 
 
+def test_a_full_stop_makes_no_new_label(read):
+    assert read("labels", ["food", "Food.", "food"]) == ([Task("labels", ("food",))], [[1]] * 3)
+
+
 def test_a_yes_no_column_is_one_label_named_after_it(read):
     assert read("Spam", ["yes", "no"], label_columns=["SPAM"]) == ([Task("spam", ("spam",))], [[1], [0]])
 

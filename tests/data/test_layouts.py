@@ -113,7 +113,7 @@ def test_choices_are_not_taken_for_a_picture(tmp_path):
     assert load_table(table).column_names == ["id", "text", "picture_kind"]
 
 
-def test_a_dataset_in_python():
+def test_a_dataset_in_python(tmp_path):
     pictures = [Image.open(io.BytesIO(picture(seed))) for seed in range(3)]
     columns = {"sentence": ["tea", "jam", "bun"], "photo": pictures, "label": [0, 1, 1]}
     plain = datasets.Dataset.from_dict(columns).cast_column("photo", datasets.Image())
@@ -122,6 +122,8 @@ def test_a_dataset_in_python():
     assert memes["test"][2]["image"].tobytes() == pictures[2].tobytes()
     assert as_loaded(memes) is memes
     assert load_memes(plain).num_rows == {"train": 2, "validation": 1}
+    memes.save_to_disk(tmp_path / "saved")
+    assert load_memes(tmp_path / "saved")["test"]["hate"] == [0, 1, 1]
     assert len(choose_splits(plain, {}, None, {})[None]) == 3
     with pytest.raises(UserError, match="from_list"):
         load_memes([{"text": "tea"}])
