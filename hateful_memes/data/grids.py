@@ -94,8 +94,8 @@ def delimited_rows(path: Path, lines: TextIO, needed: Collection[str]) -> Iterat
     advice = f"Put double quotes around a cell that holds {delimiter!r} or a quote, and double the quotes in it."
     for number, cells, problem in _records(enumerate(lines, top.line_num + 1), delimiter, len(names), is_plain):
         where = f"{path}, line {number}"
-        if not problem and (found := len(_trimmed(cells))) > len(names):
-            problem = f"expected {len(names)} cells, but found {found}"
+        if not problem and (count := len(_trimmed(cells))) > len(names):
+            problem = f"expected {len(names)} cells, but found {count}"
         error = NUL_BYTE if any("\0" in cell for cell in cells) else problem and f"{problem}. {advice}"
         if error:
             yield Row(where, {"id": cells[0].replace("\0", "")} if names[0] == "id" else {}, error)
@@ -124,7 +124,7 @@ def _records(
         taken.append(again.popleft() if again else next(lines, (0, "")))
         return taken[-1][1]
 
-    quoting = csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL
     while True:
         taken.clear()
         reader = csv.reader(

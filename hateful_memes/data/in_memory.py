@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from datasets import Dataset
 
@@ -15,7 +16,7 @@ from hateful_memes.models.errors import UserError
 
 def dataset_source(data: object) -> Source:
     """It is read as a table in the working folder would be. Its `ClassLabel` columns are its tasks."""
-    splits = data if isinstance(data, Mapping) else {"train": data}
+    splits: Mapping[str, Any] = data if isinstance(data, Mapping) else {"train": data}
     if not all(isinstance(split, Dataset) for split in splits.values()) or not any(map(len, splits.values())):
         raise UserError(
             f"Expected a path, or a `datasets.Dataset` or `DatasetDict` with rows, but found {type(data).__name__}. "

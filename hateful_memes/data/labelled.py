@@ -213,5 +213,5 @@ def drop_repeats(table: LabelledTable) -> LabelledTable:
 
 def read_labelled(path: PathName, **options: Any) -> LabelledTable:
     """One whole table, unsplit, with repeated rows counted once. Ids and labels are enough: it needs no texts."""
-    splits = read_splits(table_source(path), ReadOptions(**options | {"split_column": ""}), needs_content=False)
+    splits = read_splits(table_source(path), replace(ReadOptions(**options), split_column=""), needs_content=False)
     return drop_repeats(splits["train"])

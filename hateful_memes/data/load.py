@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from datasets import Dataset, DatasetDict
 
@@ -24,7 +24,7 @@ from hateful_memes.models.meme import Meme
 
 log = logging.getLogger(__name__)
 
-Data = PathName | Dataset | Mapping[str, Dataset]
+Data: TypeAlias = PathName | Dataset | Mapping[str, Dataset]
 
 
 def load_memes(data: Data | Sequence[Data], task: str | Sequence[str] | None = None, **options: Any) -> DatasetDict:

@@ -140,8 +140,8 @@ class MemeReader:
         """Takes the meme's own cells out of `values`."""
         text = _text(values.pop(roles.text, None), roles.text)
         plain_text(text or "")  # Refuses a text past the limit.
-        cells = [id if name == "id" else values.pop(name, None) for name in roles.images]
-        cell = next((cell for cell in cells if cell is not None), None)
+        cells: list[Any] = [id if name == "id" else values.pop(name, None) for name in roles.images]
+        cell: Any = next((cell for cell in cells if cell is not None), None)
         if isinstance(cell, dict):  # As `datasets` stores an image.
             cell = cell.get("bytes") or cell.get("path")
         name = None if isinstance(cell, bytes) else (_text(cell, roles.images[0]) or "").strip()

@@ -100,7 +100,7 @@ def test_image_paths_with_backslashes_spaces_and_other_scripts(tmp_path, column)
         ("t.csv", "id,text\n1,a\n".encode("utf-16-le"), r"Save it as UTF-8"),
         ("t.json", '{"1": {"text": "a"}, "1": {"text": "b"}}', r"the key '1' appears twice"),
         ("t.json", '{"old": [{"text": "a"}], "new": [{"text": "b"}]}', r"one list of memes .* found old, new"),
-        ("t.csv", "id,text,label\n1,two\nlines,1\n", r"line 2: the row ends before the column 'label'"),
+        ("t.csv", "id,text,label\n1,two\nlines,1\n2,tea,0", r"line 2: the row ends before the column 'label'"),
         ("t.xlsx", "", r"t.xlsx is broken"),
         ("t.csv", "text,Text\na,b\n", r"line 1: the column 'text' appears twice"),
         ("t.csv", "a,b\n1,2\n", r"Expected a header in .*--text-column"),
