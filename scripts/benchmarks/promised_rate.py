@@ -19,7 +19,7 @@ from hateful_memes.runtime.rendering import markdown_table
 
 LABELLED_SHARE, TRAFFIC_SHARE, SEPARATION = 0.2, 0.02, 1.5
 MODELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {  # From a meme's evidence to its score.
-    "overconfident": lambda evidence: expit(3 * evidence - 1),
+    "overconfident": lambda evidence: expit(2 * evidence - 1),
     "tied scores": lambda evidence: expit(np.round(4 * evidence) / 4 + logit(LABELLED_SHARE)),
 }
 SETTINGS = ((0.05, 200), (0.05, 1000), (0.01, 500), (0.01, 3000), (0.001, 5000))  # A rate, and the memes labelled.
