@@ -65,6 +65,8 @@ def format_run(record: Mapping[str, Any]) -> str:
     parts.append("Recall, precision and the false-positive rate are at the model's thresholds.")
     if bounds := [bound for bound in record["fpr_upper_bounds"] or [] if bound is not None]:
         parts[-1] += f" With 95% confidence, each label's false-positive rate is at most {max(bounds):.4f}."
+    if unchosen := record.get("unchosen_thresholds"):
+        parts[-1] += f"\nWarning: the memes could not choose thresholds for {', '.join(unchosen)}. Use `calibrate`."
     if record.get("calibrated"):
         parts[-1] += " These figures are from before it was calibrated."
     return "\n\n".join(parts)

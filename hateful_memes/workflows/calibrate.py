@@ -3,9 +3,10 @@
 import logging
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
+from dataclasses import astuple
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from datasets import Dataset
@@ -14,11 +15,9 @@ from hateful_memes.checkpoint.card import model_card
 from hateful_memes.checkpoint.folder import CONFIG_FILE, load_checkpoint, read_config, save_checkpoint
 from hateful_memes.checkpoint.rescaling import rescale
 from hateful_memes.checkpoint.run_record import RunRecord
-from hateful_memes.data.columns import gold_of, labelled_rows, origin_of
-from hateful_memes.data.held_out import with_columns_of_training
-from hateful_memes.data.load import load_memes
+from hateful_memes.data.columns import gold_of, origin_of
+from hateful_memes.data.load import Data
 from hateful_memes.data.options import PathName
-from hateful_memes.data.origin import Origin
 from hateful_memes.data.recognition import meme_keys
 from hateful_memes.evaluation.calibration import Calibration, fit_calibration, rescaled
 from hateful_memes.evaluation.scores import no_better_than_constant
@@ -30,15 +29,14 @@ from hateful_memes.models.hub_publishing import CARD_FILE
 from hateful_memes.models.labels import Task, tasks_from_json
 from hateful_memes.runtime.files import locked
 from hateful_memes.starter import is_starter
-from hateful_memes.workflows.labelled_scores import known_keys, score_labelled, seen_in
+from hateful_memes.workflows.calibration_memes import labelled_splits, unseen_splits
+from hateful_memes.workflows.labelled_scores import LabelledScores, known_keys, score_labelled
 from hateful_memes.workflows.output_folder import claimed
 
 log = logging.getLogger(__name__)
 
 LOCK_WAIT = 120  # Seconds. An edit of the memory takes a moment; a training run is not waited for.
 EARLIER_CARD = "README.before-calibration.md"
-
-Data: TypeAlias = PathName | Dataset | Mapping[str, Dataset]
 
 
 def calibrate(
@@ -67,90 +65,50 @@ def calibrate(
     for option, share in ("--max-fpr", max_fpr), ("--prevalence", prevalence):
         if share is not None:
             check_share(option, share)
-    config = read_config(model)
+    folder, config = None if dry_run else _destination(model, output_dir), read_config(model)
     run, tasks = RunRecord.of(config), tasks_from_json(config["tasks"])
-    folder = None if dry_run else _destination(model, output_dir)
     elsewhere = folder if folder and folder.resolve() != Path(model).resolve() else None
     if elsewhere:
         memes_to_keep(elsewhere, None, [])
     with claimed(elsewhere, None, overwrite) if elsewhere else nullcontext():
-        labelled = _labelled_splits(data, run, tasks, on, data_options)
-        checkpoint = load_checkpoint(model)
-        known = known_keys(checkpoint)
-        unseen = {name: split.select(np.flatnonzero(~seen_in(split, known))) for name, split in labelled.items()}
-        seen = sum(map(len, labelled.values())) - sum(map(len, unseen.values()))
-        splits = _fit_to_count({name: split for name, split in unseen.items() if len(split)}, run, on)
+        labelled, checkpoint = labelled_splits(data, run, tasks, on, data_options), load_checkpoint(model)
+        splits, seen = unseen_splits(labelled, known_keys(checkpoint), run, on)
         if splits and max_fpr is not None:  # Before the scoring, which may take long.
             check_max_fpr(tasks, np.concatenate([gold_of(split, tasks) for split in splits]), max_fpr)
 
         checkpoint.model.config.run = None  # Or else loading would advise the very calibration that is under way.
         classify = pipeline(checkpoint, precision=precision, captioner=captioner)
-        found = [score_labelled(classify, split) for split in splits]
-        seen += sum(int(each.matched.sum()) for each in found)
-        if all(each.matched.all() for each in found):
-            raise UserError(
-                f"Expected labelled memes that the model has not seen, but found none ({seen:,} trained it, were added "
-                "to it or calibrated it before). Label some new ones."
-            )
-        if seen:
-            log.warning(f"Left out {seen:,} memes that trained the model, were added to it or calibrated it before.")
-        scores, gold, unread = (
-            np.concatenate([getattr(each, part)[~each.matched] for each in found])
-            for part in ("scores", "gold", "unread")
-        )
-        calibration = fit_calibration(tasks, scores, gold, config["thresholds"], max_fpr, prevalence)
-        _log_limits(tasks, scores, gold, calibration)
+        found, seen = _without_copies([score_labelled(classify, split) for split in splits], seen)
+        calibration = fit_calibration(tasks, found.scores, found.gold, config["thresholds"], max_fpr, prevalence)
+        _log_limits(tasks, found.scores, found.gold, calibration)
         if folder:
-            with _held(folder, already=bool(elsewhere)):
+            with nullcontext() if elsewhere else locked(folder, wait=LOCK_WAIT):
                 _save(model, config, calibration, splits, folder)
-    counts = {"memes": len(gold), "left_out_as_seen": seen, "unread": int(unread.sum())}
+    counts = {"memes": len(found.gold), "left_out_as_seen": seen, "unread": int(found.unread.sum())}
     return {**counts, "max_fpr": max_fpr, "prevalence": prevalence, **calibration.figures}
 
 
 def _destination(model: PathName, output_dir: PathName | None) -> Path:
     folder = model if output_dir is None else output_dir
     if is_starter(folder) or (output_dir is None and not Path(model).is_dir()):
-        raise UserError(f"{folder} is read-only. Name a folder for the calibrated model with --output-dir.")
+        raise UserError(
+            f"Expected a local folder to save in, but {folder} is none, or is read-only. Name one with --output-dir."
+        )
     return Path(folder)
 
 
-def _held(folder: Path, already: bool) -> AbstractContextManager[None]:
-    return nullcontext() if already else locked(folder, wait=LOCK_WAIT)
-
-
-def _labelled_splits(
-    data: Data, run: RunRecord, tasks: Sequence[Task], on: str | None, options: Mapping[str, Any]
-) -> dict[str, Dataset]:
-    if isinstance(data, Dataset | Mapping):
-        splits = {"all": data} if isinstance(data, Dataset) else dict(data)
-    else:
-        origin = Origin.from_json(run.data)
-        division = {"split": origin.split, "split_seed": origin.split_seed}
-        splits = load_memes(data, **division | with_columns_of_training(data, run.to_json(), options))
-    if on is not None and on not in splits:
-        raise UserError(f"Expected --on to be one of {', '.join(splits)}, but found {on!r}.")
-    labelled = {name: labelled_rows(split, tasks) for name, split in splits.items() if on in (None, name)}
-    if not any(map(len, labelled.values())):
+def _without_copies(found: Sequence[LabelledScores], seen: int) -> tuple[LabelledScores, int]:
+    """All splits' scores but those of added memes' copies, and how many memes were left out with the `seen` ones."""
+    seen += sum(int(each.matched.sum()) for each in found)
+    if all(each.matched.all() for each in found):
         raise UserError(
-            f"Expected memes that are labelled for {' or '.join(task.name for task in tasks)}, but found none. "
-            "Name the column that holds your labels with --label-column."
+            f"Expected labelled memes that the model has not seen, but found none ({seen:,} trained it, were added "
+            "to it or calibrated it before). Label some new ones."
         )
-    return {name: split for name, split in labelled.items() if len(split)}
-
-
-def _fit_to_count(splits: dict[str, Dataset], run: RunRecord, on: str | None) -> list[Dataset]:
-    """Unless a split is asked for, leave out the one that chose the checkpoint, and spare a test split if possible."""
-    chose = run.selection["split"] if run.selection else ""
-    if chose in splits and origin_of(splits[chose]).name == run.data.get("name"):
-        if on is None:
-            log.info("Left out %s, which chose this checkpoint. Pass --on %s to use it all the same.", chose, chose)
-            del splits[chose]
-        else:
-            log.warning("%s chose this checkpoint, so expect somewhat worse figures on new memes.", chose)
-    others = [split for name, split in splits.items() if not name.startswith("test")]
-    if others and len(others) < len(splits):
-        log.info("Left out the test memes, so that `evaluate` can check the result on them.")
-    return others or list(splits.values())
+    if seen:
+        log.warning(f"Left out {seen:,} memes that trained the model, were added to it or calibrated it before.")
+    kept = [[part[~each.matched] for part in astuple(each)] for each in found]
+    return LabelledScores(*map(np.concatenate, zip(*kept, strict=True))), seen
 
 
 def _log_limits(tasks: Sequence[Task], scores: np.ndarray, gold: np.ndarray, calibration: Calibration) -> None:

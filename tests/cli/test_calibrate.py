@@ -144,3 +144,20 @@ def test_calibrating_twice_builds_on_the_first(demo_memes, test_memes, tmp_path)
         scores(hateful_memes.pipeline(tmp_path, precision="fp32")(test_memes)), expected, atol=2e-3
     )
     assert json.loads((tmp_path / "config.json").read_text())["format_version"] > 1
+
+
+def test_a_test_split_is_spared_where_other_memes_are_new(checkpoint, demo_folder):
+    assert hateful_memes.calibrate(checkpoint("fusion"), demo_folder, dry_run=True)["memes"] == 7
+
+
+@pytest.mark.parametrize("name", ["starter", "your-name/memes"])
+def test_a_model_that_is_no_local_folder_needs_an_output_folder(command, demo_folder, name):
+    outcome = command("calibrate", name, demo_folder)
+    assert outcome.status == 2 and "--output-dir" in outcome.err
+
+
+def test_joined_models_get_chosen_thresholds(command, checkpoint, demo_folder, tmp_path):
+    hateful_memes.ensemble([checkpoint("txtbert"), checkpoint("imgbert")], tmp_path)
+    assert "No thresholds were chosen" in command("predict", tmp_path, demo_folder / "test.jsonl").err
+    assert "No thresholds were chosen" not in command("calibrate", tmp_path, demo_folder, "--on", "test").err
+    assert "No thresholds were chosen" not in command("predict", tmp_path, demo_folder / "test.jsonl").err

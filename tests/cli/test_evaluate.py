@@ -7,6 +7,7 @@ import pytest
 import hateful_memes
 from hateful_memes.cli.main import main
 from hateful_memes.data.recognition import meme_keys
+from hateful_memes.models.ocr import Reading
 from tests.tiny import LABELS
 
 
@@ -111,3 +112,16 @@ def test_a_name_that_standard_output_cannot_encode_is_escaped(checkpoint, tmp_pa
     assert main(["evaluate", str(checkpoint("txtbert")), str(table), "--by", "place"]) == 0
     output.seek(0)
     assert "\\u0141ód" in output.read()
+
+
+def test_unread_memes_are_counted(command, checkpoint, demo_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("hateful_memes.models.pipeline.read_picture", lambda *_, **__: Reading("cake", unread=True))
+    first, second = sorted((demo_folder / "img").iterdir())[:2]
+    (tmp_path / "new.jsonl").write_text(
+        json.dumps({"img": first.name, "picnic": 1})
+        + "\n"
+        + json.dumps({"img": second.name, "text": "jazz", "picnic": 0})
+    )
+    outcome = command("evaluate", checkpoint("txtbert"), tmp_path / "new.jsonl", "--image-dir", first.parent, "--json")
+    assert outcome.rows[0]["picnic"]["unread"] == 1
+    assert "1 of these 2 memes hold text that could not be read" in outcome.err

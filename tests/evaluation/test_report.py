@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -174,3 +175,21 @@ def test_users_strings_stay_text(tmp_path):
 def test_a_split_with_one_class_gives_a_report_without_a_ranking(tmp_path):
     held_out = HeldOut("dev", range(120), TEXTS, np.zeros_like(GOLD), RUNS)
     assert "cannot be ranked" in write_report(benchmark([], held_out=[held_out]), tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on PATH")
+def test_on_a_phone_a_long_name_leaves_its_figures_in_view(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    write_report(benchmark([Run("long_name_" * 12, None, scores(0.3, 0))]), tmp_path)
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+        page = browser.new_page(viewport={"width": 375, "height": 700})
+        page.goto((tmp_path / "report.html").as_uri())
+        boxes = [page.locator(selector).first.bounding_box() for selector in (".plot .number", "td.number")]
+        assert (
+            max(box["x"] + box["width"] for box in boxes)
+            <= page.evaluate("document.documentElement.scrollWidth")
+            == 375
+        )
