@@ -7,33 +7,45 @@ import re
 import stat
 import struct
 import threading
-from contextlib import suppress
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageCms, ImageFilter, ImageOps
+from PIL import ExifTags, Image
 
 from .errors import UserError
-from .image_formats import HEAD_BYTES, format_of
+from .image_formats import HEAD_BYTES, VIDEO, format_of
+from .image_frames import MAX_FRAMES, SKETCHED_PIXELS, Frames, Shot, choose_frames, sketch
+from .image_pixels import as_shown, reduction
+from .image_video import video_shots
 from .meme import ImageSource
 
 MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 100_000_000
-MAX_FRAMES = 4
+MAX_SIDE = 65_535
+# These decoders hold several copies of a picture, and would take more than 1 GB past such a size.
+MAX_PIXELS_BY_KIND = {"WEBP": 52_000_000, "AVIF": 52_000_000, "HEIF": 65_000_000, "deep TIFF": 65_000_000}
+MAX_PIXELS_BY_KIND |= {"animation": 34_000_000, "video": 10_000_000}
 
-# Reaching a frame means decoding all those before it, so frames are taken from this much of an animation.
-MAX_ANIMATION_FRAMES = 2_000
+# Larger pictures are reduced as they are read. That leaves more detail than any model or OCR uses.
+KEPT_PIXELS = 2**23
+KEPT_PIXELS_PER_FRAME = 2**21
+
+# Every frame must be decoded to be compared, so frames are taken from this much of an animation.
+MAX_ANIMATION_FRAMES = 10_000
 MAX_ANIMATION_PIXELS = 500_000_000
+MAX_VIDEO_PIXELS = 5_000_000_000
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 # The further pictures in a JPEG, HEIC or TIFF are previews, depth maps or pages: a viewer opens on the main one.
 _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
-_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1")
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://|(https?|ftp):[/\\]|data:image/", re.IGNORECASE)
 
 # Loading and seeking move a PIL image's file position, and threads may have been handed the same image.
 _CALLERS_IMAGE = threading.Lock()
+_LARGE_PICTURE = threading.Lock()  # threads take turns with these, so that their memory does not add up
 
 
 def image_bytes(source: ImageSource) -> bytes:
@@ -41,7 +53,7 @@ def image_bytes(source: ImageSource) -> bytes:
     if isinstance(source, Image.Image):
         first, *rest = read_frames(source)
         buffer = io.BytesIO()
-        first.save(buffer, "PNG", compress_level=1, save_all=bool(rest), append_images=rest)
+        first.save(buffer, "PNG", compress_level=1, save_all=bool(rest), append_images=rest, duration=1000)
         return buffer.getvalue()
     if isinstance(source, bytes):
         _check_bytes(len(source), _name(source))
@@ -70,19 +82,21 @@ def is_picture_or_video(path: str | os.PathLike[str]) -> bool:
         return True
 
 
-def read_frames(source: ImageSource, frames: int = MAX_FRAMES) -> list[Image.Image]:
-    """Up to `frames` upright RGB frames, evenly spaced from first to last. Raises `UserError` if it cannot be read."""
+def read_frames(source: ImageSource, frames: int = MAX_FRAMES) -> Frames:
+    """Upright RGB frames: one for a still, and for an animation or video up to `frames` that differ, in order of time.
+
+    Raises `UserError` if it cannot be read.
+    """
     name = _name(source)
     try:
         if isinstance(source, Image.Image):
             with _CALLERS_IMAGE:
-                decoded = _decode_and_rewind(source, frames, name)
-        else:
-            with _open(image_bytes(source), name) as image:
-                decoded = _decode(image, frames, name)
-        return [frame for frame, _repeats in groupby(map(_as_shown, decoded))]
-    except (UserError, MemoryError):
+                return _decode_and_rewind(source, frames, name)
+        return _decode_file(image_bytes(source), frames, name)
+    except UserError:
         raise
+    except MemoryError as error:
+        raise UserError(f"{name} needs more memory than is free. Make it smaller.") from error
     except Image.DecompressionBombError as error:
         raise UserError(f"{name} has more than the limit of {MAX_PIXELS:,} pixels. Make it smaller.") from error
     except Exception as error:  # decoders report damage with many types, from OSError to struct.error
@@ -121,39 +135,55 @@ def _check_bytes(size: int, name: str) -> None:
         raise UserError(f"{name} has {size:,} bytes; the limit is {MAX_BYTES >> 20} MiB. Make it smaller.")
 
 
-def _check_pixels(size: tuple[int, int], name: str) -> None:
+def _check_pixels(size: tuple[int, int], name: str, kind: str | None = None) -> None:
     width, height = size
+    limit = MAX_PIXELS_BY_KIND.get(kind or "", MAX_PIXELS)
     if width * height == 0:
         raise UserError(f"{name} has no pixels ({width} x {height}).")
     if width * height > MAX_PIXELS:
         raise UserError(f"{name} has {width:,} x {height:,} pixels; the limit is {MAX_PIXELS:,}. Make it smaller.")
+    if width * height > limit:
+        raise UserError(f"{name} has {width:,} x {height:,} pixels; the {kind} limit is {limit:,}. Make it smaller.")
+    if max(size) > MAX_SIDE:
+        raise UserError(f"{name} has {width:,} x {height:,} pixels; the limit for a side is {MAX_SIDE:,}. Crop it.")
+
+
+def _decode_file(data: bytes, frames: int, name: str) -> Frames:
+    if format_of(data) == VIDEO:
+        play = partial(video_shots, data, name, partial(_check_pixels, name=name, kind="video"))
+        with _LARGE_PICTURE:
+            return _choose(play, frames, MAX_VIDEO_PIXELS)
+    image = _open(data, name)
+    _check_pixels(image.size, name)
+    factor = reduction(image.size, KEPT_PIXELS)
+    with _LARGE_PICTURE if factor > 1 else nullcontext(), closing(image):
+        if factor > 2:  # a JPEG can be decoded at half its size
+            image.draft(None, (max(1, image.width // 2), max(1, image.height // 2)))
+        return _decode(image, frames, name)
 
 
 def _open(data: bytes, name: str) -> Image.Image:
     """Read the header only. `Image.open` would add Pillow's own pixel limit, which is global and warns below ours."""
-    Image.init()
-    for format_name in _PILLOW_FORMATS:
-        reader, accepts = Image.OPEN[format_name]
-        if accepts and accepts(data[:16]) is True:
-            if format_name == "AVIF" and b"avif" not in data[:64] and b"avis" not in data[:64]:
-                break  # the two formats share the generic brands "mif1" and "msf1"
-            if format_name == "GIF":  # Pillow fills a GIF's canvas as it opens it
-                _check_pixels(struct.unpack("<HH", data[6:10]), name)
-            return reader(io.BytesIO(data), "")
-    if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS:
+    found = format_of(data)
+    if found == "GIF":  # Pillow fills a GIF's canvas as it opens it
+        _check_pixels(struct.unpack("<HH", data[6:10]), name)
+    if found in _PILLOW_FORMATS:
+        Image.init()
+        return Image.OPEN[found][0](io.BytesIO(data), "")
+    if found == "HEIC":
         try:
             from pillow_heif import HeifImageFile
         except ImportError as error:
             raise UserError(f"{name} is HEIC, which needs `pip install pillow-heif`.") from error
         return HeifImageFile(io.BytesIO(data))
-    found = "a web page or other markup" if data[:256].lstrip().startswith(b"<") else "something else"
+    found = found or ("a web page or other markup" if data[:256].lstrip().startswith(b"<") else "something else")
     raise UserError(
-        f"{name} is not an image that can be read: expected JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC, "
+        f"{name} is not an image that can be read: expected JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF, HEIC, MP4 or WebM, "
         f"but found {found}. Save the picture in one of those formats."
     )
 
 
-def _decode_and_rewind(image: Image.Image, frames: int, name: str) -> list[Image.Image]:
+def _decode_and_rewind(image: Image.Image, frames: int, name: str) -> Frames:
     position = image.tell()
     try:
         return _decode(image, frames, name)
@@ -163,23 +193,12 @@ def _decode_and_rewind(image: Image.Image, frames: int, name: str) -> list[Image
             image.seek(position)
 
 
-def _decode(image: Image.Image, frames: int, name: str) -> list[Image.Image]:
-    """Upright copies of the chosen frames, in the file's own colour mode."""
-    _check_pixels(image.size, name)
-    if image.format not in _ANIMATED_FORMATS or not _is_animated(image):
-        return [ImageOps.exif_transpose(image)]
-    length = getattr(image, "n_frames", 1) if frames > 1 else 1
-    length = min(length, MAX_ANIMATION_FRAMES, MAX_ANIMATION_PIXELS // (image.width * image.height))
-    chosen = set(np.linspace(0, length - 1, frames).round())
-    decoded = []
-    for index in range(length):
-        image.seek(index)
-        _check_pixels(image.size, name)  # a GIF's canvas can grow from one frame to the next
-        if index * image.width * image.height > MAX_ANIMATION_PIXELS:
-            break
-        if index in chosen:
-            decoded.append(ImageOps.exif_transpose(image))
-    return decoded
+def _decode(image: Image.Image, frames: int, name: str) -> Frames:
+    is_deep_tiff = sum(getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, ())) > 32
+    _check_pixels(image.size, name, "deep TIFF" if is_deep_tiff else image.format)
+    if image.format in _ANIMATED_FORMATS and _is_animated(image):
+        return _choose(partial(_animation_shots, image, name), frames, MAX_ANIMATION_PIXELS)
+    return Frames([as_shown(image, KEPT_PIXELS)])
 
 
 def _is_animated(image: Image.Image) -> bool:
@@ -189,49 +208,27 @@ def _is_animated(image: Image.Image) -> bool:
         return False
 
 
-def _as_shown(frame: Image.Image) -> Image.Image:
-    profile = frame.info.get("icc_profile")
-    if frame.mode.startswith(("I", "F")):
-        frame = _to_eight_bits(frame)
-    alpha = None
-    if frame.has_transparency_data:
-        frame = frame.convert("RGBA")
-        alpha = frame.getchannel("A")
-    shown = _to_srgb(frame, profile)
-    if alpha is not None and alpha.getextrema() != (255, 255):
-        shown = Image.composite(shown, Image.new("RGB", shown.size, _ground(shown, alpha)), alpha)
-    shown.info = {}
-    return shown
+def _animation_shots(image: Image.Image, name: str) -> Iterator[Shot]:
+    for index in range(getattr(image, "n_frames", 1)):
+        image.seek(index)
+        _check_pixels(image.size, name, "animation")  # a GIF's canvas can grow from one frame to the next
+        image.load()  # only now does a WebP give the duration
+        milliseconds = image.info.get("duration") or 0
+        seconds = milliseconds / 1000 if milliseconds > 10 else 0.1  # as browsers play it
+        yield Shot(seconds, image.width * image.height, partial(as_shown, image))
 
 
-def _to_eight_bits(frame: Image.Image) -> Image.Image:
-    """Scale deep grey, which `convert` would clip. 32-bit modes do not state their range, so it is inferred."""
-    values = np.nan_to_num(np.asarray(frame, dtype=np.float32))
-    peak = float(values.max())
-    white = 65535 if frame.mode.startswith("I;16") else next((top for top in (1, 255, 65535) if peak <= top), peak)
-    grey = Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
-    if "transparency" in frame.info:
-        grey.putalpha(Image.fromarray(values != frame.info["transparency"]))
-    return grey
-
-
-def _to_srgb(frame: Image.Image, profile: bytes | None) -> Image.Image:
-    if profile:
-        with suppress(OSError, ImageCms.PyCMSError):  # viewers too ignore a profile that is broken or does not fit
-            embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            if "sRGB" not in ImageCms.getProfileDescription(embedded):
-                colours = frame if frame.mode in ("CMYK", "L") else frame.convert("RGB")
-                transform = ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), colours.mode, "RGB")
-                return transform.apply(colours)
-    return frame if frame.mode == "RGB" else frame.convert("RGB")
-
-
-def _ground(colours: Image.Image, alpha: Image.Image) -> str:
-    """White, unless that would swallow light shapes: then black, or grey where there are dark shapes too."""
-    steps = alpha.filter(ImageFilter.FIND_EDGES).point(lambda step: 255 * (step >= 32))
-    inside = (1, 1, max(1, alpha.width - 1), max(1, alpha.height - 1))  # the filter leaves the border as it was
-    brightness = colours.convert("L").crop(inside).histogram(steps.crop(inside))  # of the shapes' outlines
-    negligible = 0.05 * sum(brightness)
-    if sum(brightness[208:]) <= negligible:
-        return "white"
-    return "black" if sum(brightness[:64]) <= negligible else "grey"
+def _choose(play: Callable[[], Iterator[Shot]], count: int, max_pixels: int) -> Frames:
+    """Play once to compare small sketches of all frames, and again to keep the chosen ones."""
+    frames, sketches, seconds, pixels = Frames(), [], [], 0
+    for shot in play():
+        pixels += shot.pixels
+        if len(sketches) == MAX_ANIMATION_FRAMES or pixels > max_pixels:
+            frames.cut_short = True
+            break
+        sketches.append(sketch(shot.picture(SKETCHED_PIXELS)))
+        seconds.append(shot.seconds)
+    chosen, frames.sampled = choose_frames(sketches, seconds, count)
+    shots = enumerate(islice(play(), chosen[-1] + 1))
+    frames.extend(shot.picture(KEPT_PIXELS_PER_FRAME) for index, shot in shots if index in chosen)
+    return frames

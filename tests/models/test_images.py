@@ -12,7 +12,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageCms, ImageDraw
 
-from hateful_memes.models import images
+from hateful_memes.models import image_pixels, images
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import MAX_BYTES, image_bytes, image_digest, read_frames
 
@@ -35,9 +35,9 @@ def encode(image, format="PNG", **options):
     return buffer.getvalue()
 
 
-def animation(length, format="GIF"):
+def animation(length, format="GIF", **options):
     first, *rest = (Image.new("RGB", (16, 16), (20 * step,) * 3) for step in range(length))
-    return encode(first, format, save_all=True, append_images=rest, lossless=True)
+    return encode(first, format, save_all=True, append_images=rest, lossless=True, **options)
 
 
 def steps(frames):
@@ -115,16 +115,21 @@ def test_a_single_transparent_pixel_is_white():
 
 
 @pytest.mark.parametrize("format", ["GIF", "WEBP", "PNG", "AVIF"])
-def test_frames_are_evenly_spaced(format):
-    assert steps(read_frames(animation(10, format))) == [0, 3, 6, 9]
-    assert steps(read_frames(animation(10, format), frames=1)) == [0]
-    assert steps(read_frames(animation(2, format))) == [0, 1]
+def test_frames_that_differ_are_kept_in_order(format):
+    assert steps(read_frames(animation(5, format))) == [0, 1, 2, 3, 4]
+    assert steps(read_frames(animation(5, format, duration=[20, 9000, 20, 20, 20]), frames=1)) == [1]
+
+
+def test_slides_get_more_frames_than_motion():
+    slides, motion = (read_frames(animation(12, duration=milliseconds)) for milliseconds in (500, 40))
+    assert (len(slides), slides.sampled, len(motion), motion.sampled) == (12, False, 8, True)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_ANIMATION_FRAMES", 7), ("MAX_ANIMATION_PIXELS", 7 * 16 * 16)])
 def test_a_very_long_animation_is_sampled_from_its_start(limit, value, monkeypatch):
     monkeypatch.setattr(images, limit, value)
-    assert steps(read_frames(animation(12))) == [0, 2, 4, 6]
+    frames = read_frames(animation(12))
+    assert (steps(frames), frames.cut_short) == ([*range(7)], True)
 
 
 def test_a_photos_embedded_preview_is_not_a_frame():
@@ -133,11 +138,11 @@ def test_a_photos_embedded_preview_is_not_a_frame():
 
 @pytest.mark.parametrize("format", ["GIF", "WEBP", "PNG"])
 def test_an_opened_animation_keeps_its_frames_and_its_position(format):
-    image = Image.open(io.BytesIO(animation(10, format)))
+    image = Image.open(io.BytesIO(animation(6, format)))
     image.seek(5)
     with ThreadPoolExecutor(4) as pool:
-        assert [steps(frames) for frames in pool.map(read_frames, [image] * 8)] == [[0, 3, 6, 9]] * 8
-    assert read_frames(image_bytes(image)) == read_frames(animation(10, format))
+        assert [steps(frames) for frames in pool.map(read_frames, [image] * 8)] == [[*range(6)]] * 8
+    assert read_frames(image_bytes(image)) == read_frames(animation(6, format))
     assert (image.tell(), steps([image.convert("RGB")])) == (5, [5])
 
 
@@ -253,7 +258,8 @@ assert Image.MAX_IMAGE_PIXELS == settings and "torch" not in sys.modules
     run = subprocess.run([sys.executable, "-W", "error", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
     *too_wide, too_heavy = run.stdout.splitlines()
-    assert ["100,000,000" in message for message in too_wide] == [True] * 5, run.stdout
+    # Pillow 11 sets a WebP's canvas aside as it reads the header, which fails under the cap.
+    assert ["100,000,000" in message or ".WEBP" in message for message in too_wide] == [True] * 5, run.stdout
     assert "the limit is 64 MiB" in too_heavy
 
 
@@ -275,7 +281,7 @@ def test_real_files_show_what_a_viewer_shows(real_data):
         assert distance(first(f"exif/{name}"), first("exif/Landscape_1.jpg")) < 5, name
     assert 100 < np.mean(first("pngsuite/basn0g16.png")) < 180
     assert first("pillow/transparent.webp").getpixel((0, 0)) == (255, 255, 255)
-    assert len(read_frames(real_data / "image_forms/pillow/iss634.webp")) == 4
+    assert len(read_frames(real_data / "image_forms/pillow/iss634.webp")) >= 4
 
 
 def test_pictures_and_videos_are_known_by_their_first_bytes(tmp_path):
@@ -286,3 +292,55 @@ def test_pictures_and_videos_are_known_by_their_first_bytes(tmp_path):
         (tmp_path / "file").write_bytes(data)
         assert images.is_picture_or_video(tmp_path / "file") == (data in wanted), data[:16]
     assert not images.is_picture_or_video(tmp_path) and not images.is_picture_or_video(tmp_path / "absent.png")
+
+
+@pytest.mark.parametrize("size", [(70_000, 1), (1, 70_000)])
+def test_a_thin_picture_is_refused(size):
+    with pytest.raises(UserError, match="limit for a side is 65,535"):
+        read_frames(encode(Image.new("1", size)))
+
+
+def test_a_costly_format_has_a_lower_limit():
+    with pytest.raises(UserError, match="the WEBP limit is 52,000,000"):
+        read_frames(bytes(claiming("WEBP", 7300)))
+
+
+@pytest.mark.parametrize(
+    ("mode", "format"),
+    [
+        *((mode, "PNG") for mode in ("RGB", "RGBA", "P", "LA", "I;16")),
+        ("CMYK", "JPEG"),
+        ("RGB", "JPEG"),
+        ("RGB", "TIFF"),
+    ],
+)
+def test_a_large_picture_is_reduced_and_looks_the_same(mode, format, monkeypatch):
+    image = (
+        Image.fromarray(np.asarray(picture().convert("L"), "<u2") * 257) if mode == "I;16" else picture().convert(mode)
+    )
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = encode(image, format, exif=exif)
+    [whole] = read_frames(data)
+    monkeypatch.setattr(images, "KEPT_PIXELS", 24 * 16)
+    monkeypatch.setattr(image_pixels, "BAND_PIXELS", 500)
+    assert distance(read_frames(data)[0], whole.reduce(4)) < 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the units are Linux's")
+def test_the_largest_picture_takes_well_under_a_gigabyte(tmp_path):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    packer = zlib.compressobj(1)
+    rows = b"".join(packer.compress(bytes(40_001)) for _ in range(10_000)) + packer.flush()
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 10_000, 10_000, 8, 6, 0, 0, 0))
+    (tmp_path / "clear.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
+    script = """
+import pathlib, re
+from hateful_memes.models.images import read_frames
+width = read_frames("clear.png")[0].width
+print(width, re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+"""
+    width, kilobytes = map(int, subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split())
+    assert width == 2500 and kilobytes < 700_000

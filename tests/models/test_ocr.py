@@ -2,13 +2,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from hateful_memes.models import ocr
+from hateful_memes.models import ocr_networks
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import read_frames
-from hateful_memes.models.ocr import read_text
+from hateful_memes.models.ocr import Reading, read_lines, read_picture, read_text
 from scripts.benchmarks.ocr_recall import measure, our_reader, read_table, recall
 
 
@@ -68,9 +69,32 @@ def test_slanted_and_sideways_lines(turn):
     assert read_text([page((300, 300), {(50, 130): "good morning"}).rotate(turn, fillcolor="white")]) == "good morning"
 
 
+@pytest.mark.parametrize("flip", ["FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM", "ROTATE_180"])
+def test_a_flipped_picture_reads_as_its_original(flip):
+    image = page((400, 200), {(20, 20): "first we plant the seeds", (20, 150): "THEN WE EAT"}).transpose(
+        Image.Transpose[flip]
+    )
+    assert read_picture([image]) == Reading("first we plant the seeds THEN WE EAT")
+    for line in read_lines(image):
+        image.paste("white", (*line.box[0].astype(int), *line.box[2].astype(int)))
+    assert np.min(image) == 255, "the boxes cover the text where it lies"
+
+
+def test_one_line_upside_down_among_upright_ones():
+    image = page((400, 200), {(20, 20): "and then we eat the cake"}).rotate(180)
+    image.paste(page((400, 80), {(20, 20): "first we plant the seeds"}))
+    assert read_picture([image]) == Reading("first we plant the seeds and then we eat the cake")
+
+
+@pytest.mark.parametrize("turn", [90, 270])
+def test_a_picture_on_its_side_keeps_its_order(turn):
+    image = page((400, 200), {(20, 20): "first we plant\nthen we water\nand then we eat"}).rotate(turn, expand=True)
+    assert read_text([image]) == "first we plant then we water and then we eat"
+
+
 @pytest.mark.parametrize("size", [(1, 1), (20_000, 1), (1, 20_000), (300, 300)])
 def test_no_words(size):
-    assert read_text([Image.new("RGB", size, "teal")]) == ""
+    assert read_picture([Image.new("RGB", size, "teal")]) == Reading("", unread=False)
 
 
 @pytest.mark.parametrize("ink", ["black", "white"])
@@ -100,7 +124,7 @@ assert read_text([Image.new("RGB", (64, 64))]) == "" and "torch" not in sys.modu
 
 
 def test_a_missing_library_is_named(monkeypatch):
-    ocr._networks.cache_clear()
+    ocr_networks._load.cache_clear()
     monkeypatch.setitem(sys.modules, "rapidocr", None)
     with pytest.raises(UserError, match="pip install rapidocr onnxruntime"):
         read_text([Image.new("RGB", (8, 8))])
@@ -111,4 +135,5 @@ def test_recall_counts_each_word_on_its_own_meme():
 
 
 def test_recall_on_real_memes(real_data):
-    assert measure(our_reader(), read_table(real_data / "propaganda/val.jsonl")[:24]).recall >= 0.92
+    result = measure(our_reader(), read_table(real_data / "propaganda/val.jsonl")[:24])
+    assert result.recall >= 0.92 and result.unread < 0.05

@@ -1,0 +1,190 @@
+"""Reads the scripts that the network lacks, with Tesseract and whichever of its data are installed."""
+
+import io
+import math
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from .errors import UserError
+from .ocr_lines import Line
+
+# Tesseract's name for each script, and for its commonest language. They are tried in this order.
+SCRIPTS = {
+    "Cyrillic": "rus",
+    "Devanagari": "hin",
+    "Arabic": "ara",
+    "Hangul": "kor",
+    "Hebrew": "heb",
+    "Greek": "ell",
+    "Thai": "tha",
+    "Bengali": "ben",
+    "Tamil": "tam",
+    "Telugu": "tel",
+    "Gujarati": "guj",
+    "Gurmukhi": "pan",
+    "Kannada": "kan",
+    "Malayalam": "mal",
+    "Sinhala": "sin",
+    "Georgian": "kat",
+    "Armenian": "hye",
+    "Ethiopic": "amh",
+    "Khmer": "khm",
+    "Lao": "lao",
+    "Myanmar": "mya",
+}
+VIETNAMESE = "Vietnamese"
+
+CERTAIN = 0.9  # no further script is tried after such a reading
+CONVINCING = 0.75  # enough to tell the script
+TRUSTED = 0.65  # below this, the line also counts as unread
+USABLE = 0.5  # enough to keep the words, once the script is known
+
+HEIGHT = 128  # of a line with its margins
+MAX_WIDTH = 60 * HEIGHT
+MARGIN = 0.12
+_SPLIT_INTO_LETTERS = ("Hangul", "Thai", "Khmer", "Lao", "Myanmar")  # Tesseract takes their letters for words
+_DIRECTION_AND_JOINING_MARKS = re.compile(r"[\u200e\u200f]|\u200c(?!\w)")
+_LIKE_LATIN = set("авекмнорстухαβεζηικμνορτυχ")
+
+
+class Result(NamedTuple):
+    confidence: float = 0.0
+    text: str = ""
+
+
+@cache
+def installed() -> dict[str, str]:
+    """The data that can be used, by bare name. Some systems list the scripts' data as `script/NAME`."""
+    listed = _tesseract("--list-langs").decode(errors="replace").splitlines()[1:] if shutil.which("tesseract") else []
+    known = {*SCRIPTS, *SCRIPTS.values(), VIETNAMESE, "vie", "eng"}
+    return {Path(name).name: name for name in listed if Path(name).name in known}
+
+
+def script_of(frame: Image.Image, line: Line, mixed: bool = False) -> str | None:
+    """The script in which the line reads best, if it reads well in any. A `mixed` line also has Latin words."""
+    return _best_script([_stencils(frame, line)], CONVINCING, mixed)[0]
+
+
+def flip_of(frame: Image.Image, line: Line, flips: Sequence[Image.Transpose]) -> Image.Transpose | None:
+    """The flip that makes the line readable in some script."""
+    stencils = _stencils(frame, line)
+    script, index = _best_script([[each.transpose(flip) for each in stencils] for flip in flips], CERTAIN)
+    return flips[index] if script else None
+
+
+def read_as(script: str, frame: Image.Image, lines: Sequence[Line]) -> list[Result]:
+    """Each line's best reading that has letters of the script. Slower data get only the lines still in doubt."""
+    stencils = {line: _stencils(frame, line) for line in lines}
+    best = dict.fromkeys(lines, Result())
+    for model in _models(script):
+        left = [line for line in lines if best[line].confidence < CERTAIN]
+        for line, result in zip(left, _read([stencils[line] for line in left], model, script), strict=True):
+            best[line] = max(best[line], result)
+    return list(best.values())
+
+
+def _best_script(versions: list[list[Image.Image]], needed: float, mixed: bool = False) -> tuple[str | None, int]:
+    """The script, and which of the versions of one line reads in it."""
+    best: tuple[str | None, int] = None, 0
+    for script in SCRIPTS:
+        for model in _models(script)[mixed : mixed + 1]:
+            for index, (confidence, text) in enumerate(_read(versions, model, script)):
+                letters = _letters_of(script, text)
+                if confidence > needed and len(letters) >= 2 and not _LIKE_LATIN.issuperset(letters):
+                    best, needed = (script, index), confidence
+        if best[0] and needed >= CERTAIN:
+            break
+    return best
+
+
+def _models(script: str) -> list[str]:
+    """The installed data for the script, the quickest first. All but a language's own also know Latin letters."""
+    names = installed()
+    language = names.get(SCRIPTS.get(script, "vie"))
+    with_english = f"{language}+eng" if language and "eng" in names and script != VIETNAMESE else None
+    return [model for model in (language, with_english, names.get(script)) if model]
+
+
+def _letters_of(script: str, text: str) -> list[str]:
+    prefix = "LATIN" if script == VIETNAMESE else script.upper()
+    return [letter for letter in text.lower() if letter.isalpha() and unicodedata.name(letter, "").startswith(prefix)]
+
+
+def _read(lines: list[list[Image.Image]], model: str, script: str) -> list[Result]:
+    """The best reading among each line's stencils."""
+    pages = [stencil for stencils in lines for stencil in stencils]
+    results = iter(_read_pages(pages, model, script) if pages else [])
+    by_line = [[next(results) for _ in stencils] for stencils in lines]
+    return [_best(result for result in each if _letters_of(script, result.text)) for each in by_line]
+
+
+def _best(results: Iterable[Result]) -> Result:
+    """The holes in letters can make a short word, of which Tesseract is sure. So length counts too."""
+    return max(results, key=lambda result: result.confidence**4 * len(result.text), default=Result())
+
+
+def _read_pages(pages: list[Image.Image], model: str, script: str) -> list[Result]:
+    tiff = io.BytesIO()
+    pages[0].save(tiff, "TIFF", save_all=True, append_images=pages[1:])
+    # Only the table has confidences, and only the plain text has the right spaces in Korean and Thai.
+    settings = ["tessedit_create_txt=1", "tessedit_create_tsv=1", "tessedit_do_invert=0"]
+    settings.append(f"preserve_interword_spaces={int(script in _SPLIT_INTO_LETTERS)}")
+    options = [part for setting in settings for part in ("-c", setting)]
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            _tesseract("-", f"{folder}/out", "-l", model, "--psm", "7", *options, stdin=tiff.getvalue(), check=True)
+        except subprocess.CalledProcessError:  # the lines stay unread, which the result says
+            return [Result()] * len(pages)
+        texts, table = (Path(folder, name).read_text(encoding="utf-8") for name in ("out.txt", "out.tsv"))
+    power = 3 if script in _SPLIT_INTO_LETTERS else 1  # a word scores as its worst letter, so letters score high
+    scores: list[list[float]] = [[] for _ in pages]
+    for row in table.rstrip("\n").split("\n")[1:]:
+        _level, page, *_place, confidence, word = row.split("\t")
+        scores[int(page) - 1] += [(float(confidence) / 100) ** power] * len(word.strip())
+    return [
+        Result(sum(each) / max(1, len(each)), " ".join(_DIRECTION_AND_JOINING_MARKS.sub("", text).split()))
+        for each, text in zip(scores, texts.split("\f"), strict=False)
+    ]
+
+
+def _tesseract(*arguments: str, stdin: bytes = b"", check: bool = False) -> bytes:
+    one_thread = os.environ | {"OMP_THREAD_LIMIT": "1"}  # its threads cost more than they save
+    command = ["tesseract", *arguments]
+    return subprocess.run(command, input=stdin, capture_output=True, env=one_thread, check=check).stdout
+
+
+def _stencils(frame: Image.Image, line: Line) -> list[Image.Image]:
+    """The line as black type on white, which is all that Tesseract reads: its light shapes, and its dark shapes."""
+    strip = line.cut_from(frame, MARGIN).rotate(line.turn, expand=True).convert("L")
+    width = min(MAX_WIDTH, math.ceil(HEIGHT * strip.width / strip.height))
+    grey = np.asarray(strip.resize((width, HEIGHT), Image.Resampling.BICUBIC), np.float32)
+    darkest, lightest = np.percentile(grey[HEIGHT // 4 : -HEIGHT // 4], [3, 97])
+    light = (grey - darkest) / max(1, lightest - darkest)
+    inks = [_enclosed(light, 0.75), _enclosed(1 - light, 0.6)]
+    most = max(ink.sum() for ink in inks)
+    return [Image.fromarray((255 - 255 * ink).astype(np.uint8)) for ink in inks if ink.sum() > most / 4]
+
+
+def _enclosed(ink: np.ndarray, threshold: float) -> np.ndarray:
+    """The shapes that lie within the strip. The background and the neighbouring lines reach its edge."""
+    try:
+        import cv2
+    except ImportError as error:
+        raise UserError(f"Reading other scripts needs `pip install opencv-python-headless` ({error}).") from error
+    _count, shapes, boxes, centres = cv2.connectedComponentsWithStats((ink > threshold).view(np.uint8), connectivity=4)
+    left, top, width, height, area = boxes.T
+    inside = (left > 0) & (top > 0) & (left + width < ink.shape[1]) & (top + height < len(ink))
+    kept = inside & (area > 8) & (abs(centres[:, 1] / len(ink) - 0.5) < 0.4)
+    with_soft_edges = cv2.dilate(kept[shapes].view(np.uint8), np.ones((3, 3), np.uint8))
+    return with_soft_edges * (1.6 * ink - 0.3).clip(0, 1)
