@@ -1,8 +1,9 @@
-"""Score memes, and write one JSON line for each."""
+"""Score memes, and write one row for each."""
 
 import argparse
 import json
 import logging
+from collections import Counter
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -12,10 +13,21 @@ from hateful_memes.cli.model_options import add_model_options
 
 log = logging.getLogger(__name__)
 
+UNREAD = (
+    "%s of the rows failed because the picture holds text that could not be read. Each is marked `unread`, and its "
+    "scores may miss those words: look at it, or give its text. Scripts other than Latin, Chinese and Japanese need "
+    "Tesseract with their data, as in `apt install tesseract-ocr tesseract-ocr-rus`."
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser)
-    parser.add_argument("--output", type=Path, metavar="FILE", help="write here; a killed run goes on where it stopped")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="write a .jsonl, .csv or .parquet file; a killed run goes on where it stopped",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace FILE")
     add_input_options(parser)
 
@@ -23,17 +35,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from hateful_memes.checkpoint.folder import read_config
     from hateful_memes.inference.loading import pipeline
-    from hateful_memes.inference.output import inputs_digest, resumable_output
+    from hateful_memes.inference.output import failures_of, inputs_digest, resumable_output
     from hateful_memes.inference.predict import predict
     from hateful_memes.runtime.files import file_stamp
     from hateful_memes.runtime.processes import is_main, on_main, progress
 
     config = read_config(args.model)
     read = input_reader(args, config.get("run") or {})
-    memes, output, skipped, failed = read(), None, 0, 0
+    memes, output, skipped, failures = read(), None, 0, Counter[str]()
     with ExitStack() as stack:
 
-        def open_output() -> tuple[int, int]:
+        def open_output() -> tuple[int, Counter[str]]:
             nonlocal output
             weights = [file_stamp(file) for file in sorted(Path(args.model).glob("*.safetensors"))]
             settings = {
@@ -42,21 +54,23 @@ def run(args: argparse.Namespace) -> int:
                 "inputs": inputs_digest(read()),
             }
             output = stack.enter_context(resumable_output(args.output, settings, args.overwrite))
-            return output.rows, output.failed
+            return output.rows, output.failures
 
         if args.output:
-            skipped, failed = on_main(open_output)
+            skipped, failures = on_main(open_output)
             if skipped:
                 log.info("Resuming after row %s.", f"{skipped:,}")
         classify = pipeline(args.model, precision=args.precision, captioner=args.captioner)
         bar = stack.enter_context(progress("Predicting", None, initial=skipped))
         for row in predict(classify, islice(memes, skipped, None)):
-            failed += "error" in row
+            failures.update(failures_of(row))
             bar.update()
             if output:
                 output.write(row)
             elif is_main():
                 print(json.dumps(row), flush=True)
-    if failed:
-        log.warning("%s of the rows failed; each has an error in place of its scores.", f"{failed:,}")
-    return int(failed > 0)
+    if failures["error"]:
+        log.warning("%s of the rows failed; each has an error in place of its scores.", f"{failures['error']:,}")
+    if failures["unread"]:
+        log.warning(UNREAD, f"{failures['unread']:,}")
+    return int(failures.total() > 0)

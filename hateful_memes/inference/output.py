@@ -1,36 +1,43 @@
-"""An output file of JSON lines that a killed run goes on with."""
+"""An output file that a killed run goes on with."""
 
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from hateful_memes.inference.tables import TABLE_WRITERS
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest
 from hateful_memes.models.meme import Meme
-from hateful_memes.runtime.files import check_output_file, file_stamp, locked, write_text
+from hateful_memes.runtime.files import check_output_file, file_stamp, locked, replacing, write_text
 
 
 @dataclass
 class Output:
-    """`rows` were written by an earlier run, `failed` of them with an error."""
+    """`rows` were written by an earlier run, and `failures` counts those that failed, by kind."""
 
     file: IO[bytes]
     rows: int = 0
-    failed: int = 0
+    failures: Counter[str] = field(default_factory=Counter)
 
     def write(self, row: dict[str, Any]) -> None:
         self.file.write(json.dumps(row).encode() + b"\n")
         self.file.flush()
 
 
+def failures_of(row: dict[str, Any]) -> list[str]:
+    """An unread meme has scores, but they say nothing of the words that were missed."""
+    return [kind for kind in ("error", "unread") if kind in row]
+
+
 @contextmanager
 def resumable_output(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[Output]:
-    """Rows gather in `NAME.partial`, which takes the name `path` only when the block has finished."""
+    """Rows gather as JSON lines in `NAME.partial`. `path` appears, in its suffix's format, when the block ends."""
     check_output_file(path, overwrite)
     partial, record = path.with_name(f"{path.name}.partial"), path.with_name(f".{path.name}.settings")
     with locked(path, lock_file=path.with_name(f".{path.name}.lock")):
@@ -45,7 +52,12 @@ def resumable_output(path: Path, settings: dict[str, Any], overwrite: bool) -> I
         with partial.open("a+b") as file:
             yield _after_last_whole_row(file)
             os.fsync(file.fileno())
-        partial.replace(path)
+        if write_table := TABLE_WRITERS.get(path.suffix.lower()):
+            with replacing(path) as temporary:
+                write_table(partial, temporary)
+            partial.unlink()
+        else:
+            partial.replace(path)
         record.unlink()
 
 
@@ -56,7 +68,7 @@ def _after_last_whole_row(file: IO[bytes]) -> Output:
         if not line.endswith(b"\n"):
             break
         try:
-            output.failed += "error" in json.loads(line)
+            output.failures.update(failures_of(json.loads(line)))
         except ValueError:  # A power cut can leave zeros in the middle of a file.
             break
         output.rows += 1
@@ -72,6 +84,8 @@ def inputs_digest(memes: Iterable[Meme]) -> str:
         image: Any = meme.image
         if isinstance(image, str | os.PathLike):
             image = [str(image), *(file_stamp(Path(image)) or [])]
+        elif isinstance(image, bytes):  # `image_digest` refuses some, and that is for their own rows to report.
+            image = hashlib.sha256(image).hexdigest()
         elif image is not None:
             image = image_digest(image)
         digest.update(json.dumps([meme.id, meme.set_name, meme.text, meme.caption, image]).encode())

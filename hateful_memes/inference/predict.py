@@ -18,7 +18,7 @@ MEMES_PER_PROCESS = 512  # With several processes, results are gathered after ea
 
 def predict(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iterator[dict[str, Any]]:
     """Stream a row for each meme. One that failed is `{"id": ..., "error": ...}`."""
-    memes, processes = _noting_unread_pictures(classify, memes), launched().num_processes
+    memes, processes = _noting_unused_pictures(classify, memes), launched().num_processes
     if processes == 1:
         yield from (as_row(classify, prediction) for prediction in classify.score(memes))
         return
@@ -51,7 +51,7 @@ def as_row(classify: MemeClassificationPipeline, prediction: Prediction) -> dict
     }
 
 
-def _noting_unread_pictures(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iterator[Meme]:
+def _noting_unused_pictures(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iterator[Meme]:
     quiet = bool(classify.processor.image_size or classify.processor.reads_caption)
     for meme in memes:
         if not quiet and meme.image is not None:

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import shutil
@@ -5,11 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import hateful_memes
 from hateful_memes.cli.main import COMMANDS
 from hateful_memes.inference.output import Output
+from hateful_memes.inference.tables import TABLE_WRITERS
+from hateful_memes.models.ocr import Reading
 
 
 def test_a_bad_row_costs_only_that_row(command, checkpoint, test_memes, tmp_path):
@@ -146,3 +151,52 @@ def test_options_that_need_a_split_are_not_ignored_silently(command, checkpoint)
     outcome = command("predict", checkpoint("txtbert"), "--text", "jazz", "--split", "paper", "--skip-missing")
     assert (outcome.status, len(outcome.rows)) == (0, 1)
     assert "Without --on, these have no effect: --split, --skip-missing" in outcome.err
+
+
+@pytest.fixture
+def awkward_table(tmp_path):
+    rows = [{"id": "007", "text": "jazz"}, {"id": "=1+1", "img": "absent.png"}, {"id": 3, "img": "a.png"}]
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    (tmp_path / "memes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return tmp_path / "memes.jsonl"
+
+
+def test_the_output_follows_its_suffix(command, checkpoint, awkward_table, tmp_path, monkeypatch):
+    model = checkpoint("txtbert")
+    monkeypatch.setattr("hateful_memes.models.pipeline.read_picture", lambda frames: Reading("9/11", unread=True))
+    for suffix in ("jsonl", "CSV", "parquet"):
+        assert command("predict", model, awkward_table, "--output", tmp_path / f"o.{suffix}").status == 1
+    assert not [*tmp_path.glob("*.partial"), *tmp_path.glob(".*.settings")]
+    rows = [json.loads(line) for line in (tmp_path / "o.jsonl").read_text().splitlines()]
+    for row, stored in zip(rows, pq.read_table(tmp_path / "o.parquet").to_pylist(), strict=True):
+        assert stored == dict.fromkeys(stored) | row | {"id": str(row["id"])}
+    cells = list(csv.DictReader((tmp_path / "o.CSV").read_text(encoding="utf-8-sig").splitlines()))
+    assert [(row["id"], row["text"], row["unread"]) for row in cells] == [
+        ("'007", "", ""),
+        ("'=1+1", "", ""),
+        ("3", "'9/11", "true"),
+    ]
+    assert cells[1]["error"] == rows[1]["error"]
+    assert cells[0]["labels.theme"] == ";".join(rows[0]["labels"]["theme"])
+    assert {name: float(cells[0][f"pred_theme.{name}"]) for name in rows[0]["pred_theme"]} == rows[0]["pred_theme"]
+
+
+def test_an_unread_meme_counts_as_failed_also_on_resume(command, checkpoint, test_memes, tmp_path, monkeypatch):
+    arguments = ["predict", checkpoint("txtbert"), test_memes[0]["image"], "--output", tmp_path / "out.csv"]
+
+    def fills_the_disk(rows, path):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("hateful_memes.models.pipeline.read_picture", lambda frames: Reading("", unread=True))
+        patch.setitem(TABLE_WRITERS, ".csv", fills_the_disk)
+        assert command(*arguments).status == 2
+    outcome = command(*arguments)
+    assert (outcome.status, "after row 1" in outcome.err, "could not be read" in outcome.err) == (1, True, True)
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 2
+
+
+def test_a_thin_picture_costs_only_its_row(command, checkpoint, test_memes, tmp_path):
+    Image.new("1", (1_000_000, 1)).save(tmp_path / "thin.png")
+    outcome = command("predict", checkpoint("txtbert"), tmp_path / "thin.png", test_memes[0]["image"])
+    assert (outcome.status, ["error" in row for row in outcome.rows]) == (1, [True, False])
