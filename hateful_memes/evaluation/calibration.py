@@ -72,7 +72,7 @@ def fit_calibration(
     fewest = fewest_negatives(tasks, gold)[1]
     figures = {
         "tasks": {each.task.name: _task_figures(each, after[each.task], weights, max_fpr) for each in usable},
-        "any_label": _label_figures((calibrated > final).any(axis=1), (gold == 1).any(axis=1), weights),
+        "any_label": _label_figures((calibrated > final).max(axis=1), (gold == 1).max(axis=1), weights),
         "more_negatives_needed": {f"{rate:g}": max(negatives_needed(rate) - fewest, 0) for rate in USUAL_RATES},
     }
     return Calibration(rescaling, final.tolist(), figures)
