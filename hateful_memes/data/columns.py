@@ -89,10 +89,11 @@ def gold_of(dataset: Dataset, tasks: Sequence[Task]) -> np.ndarray:
 def labelled_rows(dataset: Dataset, tasks: Sequence[Task]) -> Dataset:
     """The memes that are labelled for at least one of the tasks. There may be none."""
     try:
-        kept = np.flatnonzero(~np.isnan(gold_of(dataset, tasks)).all(axis=1))
+        gold = gold_of(dataset, tasks)
     except UserError:
         return dataset.select([])
-    return dataset if len(kept) == len(dataset) else dataset.select(kept)
+    kept = np.flatnonzero(~np.isnan(gold).all(axis=1))
+    return dataset if len(kept) == len(dataset) or not gold.size else dataset.select(kept)
 
 
 def column_of(dataset: Dataset, name: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Refusing data from which a model could learn nothing, or only to flag everything."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from datasets import Dataset
@@ -29,29 +29,32 @@ def training_split(splits: Mapping[str, Dataset]) -> Dataset:
     return train
 
 
-def require_both_classes(train: Dataset, tasks: Sequence[Task]) -> None:
-    """Each task needs memes that have a label and memes that have none. One that `train` lacks altogether passes."""
+def require_both_classes(train: Dataset, tasks: Sequence[Task], inherited: Collection[str] = ()) -> None:
+    """Each task needs memes that have a label and memes that have none. One that `train` lacks altogether passes.
+
+    So does one of the tasks that the model has `inherited` from a parent, as long as some other task is sound.
+    """
     gold, origin = gold_of(train, tasks), origin_of(train)
     # With `--empty-label ""`, the user has said that only a blank is harmless, however few there are.
     exhaustive = any("" in ReadOptions(empty_label=own.empty_label).empty_labels for own in (origin, *origin.sources))
-    for task, columns in task_columns(tasks).items():
-        rows = gold[~np.isnan(gold[:, columns]).any(axis=1), columns]
-        if not len(rows):
-            continue
-        if not rows.any():
-            raise UserError(
-                f"Expected two classes in the task {task.name!r}, but all {len(rows):,} training memes are harmless. "
-                "Label some that are not, or leave the task out with --task."
-            )
-        if (rows == rows[0]).all():
-            shared = a_few([label for label, has in zip(task.labels, rows[0], strict=True) if has])
-            raise UserError(
-                f"Expected two classes in the task {task.name!r}, but all {len(rows):,} training memes are {shared}. "
-                'Add harmless ones, or pass --empty-label "" if a blank cell means harmless.'
-            )
-        if rows.any(axis=1).all() and not exhaustive:
-            raise UserError(
-                f"Every training meme has one of the labels of {task.name!r} ({a_few(task.labels)}), so the model "
-                'would flag every meme. Name the harmless value with --empty-label, or pass --empty-label "" if '
-                "blank cells are harmless or no value is."
-            )
+    rows = {task: gold[~np.isnan(gold[:, part]).any(axis=1), part] for task, part in task_columns(tasks).items()}
+    faults = {task.name: _fault(task, own, exhaustive) for task, own in rows.items() if len(own)}
+    for name, fault in faults.items():
+        if fault and (name not in inherited or all(faults.values())):
+            raise UserError(fault)
+
+
+def _fault(task: Task, gold: np.ndarray, exhaustive: bool) -> str | None:
+    one_class = f"Expected two classes in the task {task.name!r}, but all {len(gold):,} training memes are"
+    if not gold.any():
+        return f"{one_class} harmless. Label some that are not, or leave the task out with --task."
+    if (gold == gold[0]).all():
+        shared = a_few(label for label, has in zip(task.labels, gold[0], strict=True) if has)
+        return f'{one_class} {shared}. Add harmless ones, or pass --empty-label "" if a blank cell means harmless.'
+    if gold.any(axis=1).all() and not exhaustive:
+        return (
+            f"Every training meme has one of the labels of {task.name!r} ({a_few(task.labels)}), so the model "
+            'would flag every meme. Name the harmless value with --empty-label, or pass --empty-label "" if '
+            "blank cells are harmless or no value is."
+        )
+    return None

@@ -1,7 +1,7 @@
 import pytest
 
 from hateful_memes import UserError
-from hateful_memes.data.columns import tasks_of
+from hateful_memes.data.columns import labelled_rows, tasks_of
 from hateful_memes.data.load import load_table
 from hateful_memes.data.trainable import require_both_classes, training_split
 from hateful_memes.models.labels import HATE, PC
@@ -19,6 +19,7 @@ def table(tmp_path, columns, **options):
     ("columns", "message"),
     [
         ({"label": [1, 1, ""]}, "all 2 training memes are hateful"),
+        ({"labels": ["[]", "none"]}, "all 2 training memes are harmless"),
         ({"label": [0, 0]}, "all 2 training memes are harmless"),
         ({"labels": ["bland", "tasty"]}, r"\(bland, tasty\).*--empty-label"),
     ],
@@ -26,7 +27,14 @@ def table(tmp_path, columns, **options):
 def test_a_task_needs_both_classes(tmp_path, columns, message):
     train = table(tmp_path, columns)
     with pytest.raises(UserError, match=message):
-        require_both_classes(train, tasks_of(train))
+        require_both_classes(labelled_rows(train, tasks_of(train)), tasks_of(train), inherited=["hate"])
+
+
+def test_a_parents_task_may_have_one_class_beside_a_sound_one(tmp_path):
+    train = table(tmp_path, {"label": [0, 1], "gold_pc": ["pc_empty", ""]})
+    assert require_both_classes(train, [HATE, PC], inherited=["hate", "pc"]) is None
+    with pytest.raises(UserError, match="two classes in the task 'pc'"):
+        require_both_classes(train, [HATE, PC])
 
 
 @pytest.mark.parametrize("empty", ["bland", ""])
