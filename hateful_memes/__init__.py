@@ -15,6 +15,7 @@ _HOMES = {
     "add_to_memory": "memory.edits",
     "list_memory": "memory.edits",
     "remove_from_memory": "memory.edits",
+    "export_memory": "workflows.memory_copies",
     "benchmark": "workflows.benchmark",
     "calibrate": "workflows.calibrate",
     "ensemble": "workflows.ensemble",

@@ -14,7 +14,7 @@ from hateful_memes.evaluation.formatting import MEASURES, format_figure
 from hateful_memes.models.hub_code import PIPELINE_TASK
 from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, is_hub_id
 from hateful_memes.models.labels import tasks_from_json
-from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.models.memory import ADDED_FILE, MEMORY_FILE
 from hateful_memes.models.modeling_base import works_without_memory
 
 _REQUIREMENTS = Path(__file__).with_name("endpoint") / "requirements.txt"
@@ -51,6 +51,7 @@ def model_card(folder: Path) -> str:
         thresholds=config["thresholds"],
         location=_IN_THIS_FOLDER,
         has_memory=has_memory,
+        has_added=(folder / ADDED_FILE).exists(),
         reads_images=reads_images,
         reads_captions=processor.get("reads_caption"),
         captioner=captioner if captioner and is_hub_id(captioner) else None,

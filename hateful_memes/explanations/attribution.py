@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
+from hateful_memes.models.copy_words import UNSPACED
 from hateful_memes.models.modeling_base import embed_images
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.models.views import Encoded, embed_frames, score_views
@@ -25,8 +26,7 @@ PATCH_SIDES = torch.tensor([[start <= half < start + 4 for half in range(2 * GRI
 SINGLE_WORDS = 64  # A longer text is weighed in phrases, so that the work grows no faster than the text.
 FEWEST_PHRASES = 8
 
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, where each character counts as a word.
-_WORD = re.compile(rf"(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)\s*")
+_WORD = re.compile(rf"(?:[{UNSPACED}]|[^\s{UNSPACED}]+)\s*")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from hateful_memes.inference.loading import pipeline
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import read_frames
 from hateful_memes.models.meme import Meme
-from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction, as_meme
+from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction
+from hateful_memes.models.pipeline_inputs import as_meme, several
 from hateful_memes.runtime.rendering import render
 
 VARIANTS_PER_PAUSE = 8
@@ -70,8 +71,8 @@ def explain(model: str | os.PathLike[str] | MemeClassificationPipeline, memes: A
         [Word(text='time', weight=0.01), Word(text='for', weight=0.0), Word(text='cake', weight=0.93)]
     """
     explainer = Explainer(model if isinstance(model, MemeClassificationPipeline) else pipeline(model))
-    if isinstance(memes, Iterable) and not isinstance(memes, Mapping | str | bytes):
-        return list(explainer.explain_all(map(_with_id, memes), label))
+    if (given := several(memes)) is not None:
+        return list(explainer.explain_all(map(_with_id, given), label))
     (explanation,) = explainer.explain_all([_with_id(memes)], label)
     if explanation.error is not None:
         raise UserError(explanation.error)
@@ -108,9 +109,9 @@ class Explainer:
             return result
         score = partial(self._score, list(result.scores).index(result.label), pause)
         whole = Variant(result.text or "", result.caption)
-        if self.classify.processor.image_size:
+        if self.classify.processor.image_size and prediction.meme.image is not None:
             try:
-                frames = read_frames(prediction.meme.image or b"")
+                frames = read_frames(prediction.meme.image)
             except UserError as error:  # The file has changed since it was scored.
                 return Explanation(result.id, str(error))
             by_frame = [replace(whole, picture=picture) for picture in self.classify.processor.resize(frames)]

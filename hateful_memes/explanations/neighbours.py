@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import compress
 
+from hateful_memes.models.added import added_to, names_of
 from hateful_memes.models.config import tasks_in
 from hateful_memes.models.labels import label_names
 from hateful_memes.models.modeling_base import memories
@@ -24,8 +25,14 @@ class Neighbour:
 
 
 def neighbours_of(classify: MemeClassificationPipeline, prediction: Prediction) -> list[Neighbour]:
-    if not prediction.neighbours:
-        return []
+    """The added meme that it is a copy of, if any, and then the nearest training memes."""
+    meme = added_to(classify.model).get(prediction.match) if prediction.match else None
+    match = [Neighbour(meme.id, meme.text, names_of(meme.labels, classify.tasks), 1.0, "both", True)] if meme else []
+    nearest = _nearest(classify, prediction) if prediction.neighbours else []
+    return [*match, *(each for each in nearest if each.id != prediction.match)][:MOST_NEIGHBOURS]
+
+
+def _nearest(classify: MemeClassificationPipeline, prediction: Prediction) -> list[Neighbour]:
     path, memory = next((path, memory) for path, memory in memories(classify.model).items() if len(memory))
     owner = classify.model.get_submodule(path.rpartition(".")[0])  # In an ensemble, it has labels of its own.
     names = label_names(tasks_in(owner.config))
@@ -33,7 +40,7 @@ def neighbours_of(classify: MemeClassificationPipeline, prediction: Prediction) 
     found: dict[tuple, Neighbour] = {}
     for rank, (row, cosine) in enumerate(prediction.neighbours):
         id_, by = memory.ids[row], searches[rank] if searches else "both"
-        labels = list(compress(names, memory.columns["labels"][row].tolist()))
+        labels = list(compress(names, (memory.columns["labels"][row] == 1).tolist()))
         # A meme has a row for each frame and window, of which the nearest comes first.
         found.setdefault((id_, by), Neighbour(id_, memory.texts[row], labels, cosine, by, row >= memory.first_added))
-    return list(found.values())[:MOST_NEIGHBOURS]
+    return list(found.values())

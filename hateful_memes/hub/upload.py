@@ -15,10 +15,11 @@ from huggingface_hub import snapshot_download
 from hateful_memes import starter
 from hateful_memes.checkpoint.card import model_card, naming_repository
 from hateful_memes.checkpoint.folder import CONFIG_FILE, read_config
+from hateful_memes.models.added import AddedMemes
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, checkpoint_files, upload_checkpoint
 from hateful_memes.models.hub_repository import Repository, is_data
-from hateful_memes.models.memory import MEMORY_FILE, MEMORY_FILES
+from hateful_memes.models.memory import ADDED_FILE, MEMORY_FILE, MEMORY_FILES
 from hateful_memes.models.modeling_base import works_without_memory
 from hateful_memes.runtime.files import write_text
 
@@ -126,6 +127,9 @@ def _copied_whole(folder: Path, copy: Path) -> bool:
         before = _version(folder / CONFIG_FILE)
         for name, file in checkpoint_files(folder).items():
             (copy / name).parent.mkdir(exist_ok=True)
+            if name == ADDED_FILE:  # It is edited in place.
+                AddedMemes(file).save(copy / name)
+                continue
             try:
                 (copy / name).hardlink_to(file.resolve())
             except OSError:  # Another file system.

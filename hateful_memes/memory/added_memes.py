@@ -1,135 +1,97 @@
-"""The memes that a user adds to a memory: their ids, their rows, and how they outlive a retraining."""
+"""Making added memes for a model, and taking them along to the model that replaces it."""
 
-import hashlib
-import json
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
+from PIL import Image
 from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
 
 from hateful_memes.checkpoint.folder import read_config
-from hateful_memes.memory.rows import memory_of
+from hateful_memes.models.added import AddedMeme, AddedMemes, Labels, added_id, added_to, bare_picture
+from hateful_memes.models.added_format_1 import added_rows
+from hateful_memes.models.copy_search import key_of, vectors_of
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.images import read_frames
-from hateful_memes.models.labels import Task, task_columns, tasks_from_json
-from hateful_memes.models.meme import Meme, plain_text
-from hateful_memes.models.memory import MEMORY_FILE, Memory, under
+from hateful_memes.models.images import image_bytes, read_frames
+from hateful_memes.models.labels import Task, tasks_from_json
+from hateful_memes.models.meme import Meme, whole_characters
+from hateful_memes.models.memory import ADDED_FILE, MEMORY_FILE, MEMORY_FILES, Memory, under
 from hateful_memes.models.modeling_base import embed_images
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.registry import MODEL_CLASSES
-from hateful_memes.models.views import Encoded, embed_frames, view_batches
+from hateful_memes.models.tensor_files import read_tensors
+from hateful_memes.models.views import embed_frames
 from hateful_memes.runtime.processes import progress
 
-MEMES_PER_STEP = 32
-
-Labels = dict[str, list[str]]  # For each task, the labels that apply.
-
-
-@dataclass(frozen=True)
-class AddedMeme:
-    """`picture` is the image file."""
-
-    picture: bytes
-    text: str
-    labels: Labels
-
-    @property
-    def id(self) -> str:
-        content = json.dumps([hashlib.sha256(self.picture).hexdigest(), plain_text(self.text)])
-        return f"added-{hashlib.sha256(content.encode()).hexdigest()[:16]}"
+SAME_ENCODER = 0.95  # One encoder gives a meme's keys this cosine, whatever its precision and the file's compression.
 
 
 def is_editable(model_type: str | None) -> bool:
     return getattr(MODEL_CLASSES.get(model_type or ""), "editable_memory", False)
 
 
-def labels_in(row: Tensor | np.ndarray, tasks: Sequence[Task]) -> Labels:
-    """A 0/1 `[labels]` row by name."""
-    return {
-        task.name: [label for label, applies in zip(task.labels, row[columns].tolist(), strict=True) if applies]
-        for task, columns in task_columns(tasks).items()
-    }
+def as_added(model: Any, processor: MemeProcessor, meme: Meme, labels: Labels) -> AddedMeme:
+    file, text = image_bytes(meme.image or b""), whole_characters(meme.text or "")
+    frames = read_frames(meme.image if isinstance(meme.image, str | Path) else file)  # An error then names the file.
+    return AddedMeme(added_id(file, text), text, labels, _key(model, processor, frames, text), bare_picture(frames))
+
+
+def _key(model: Any, processor: MemeProcessor, frames: Sequence[Image.Image], text: str) -> bytes:
+    (vectors,) = embed_frames(partial(embed_images, model), processor, [processor.resize(frames)], model.device)
+    return key_of(vectors, text)
+
+
+def has_key_of(model: Any, processor: MemeProcessor, meme: AddedMeme) -> bool:
+    """Whether the meme's key was made by this model's image encoder, as it was if only the head has been retrained."""
+    stored, fresh = vectors_of([meme.key, _key(model, processor, read_frames(meme.picture), meme.text)])[:, 0]
+    return bool(stored @ fresh >= SAME_ENCODER)
+
+
+def with_keys_of(model: Any, processor: MemeProcessor, memes: Iterable[AddedMeme], count: int) -> Iterator[AddedMeme]:
+    with progress("Embedding added memes", count) as bar:
+        for meme in memes:
+            yield replace(meme, key=_key(model, processor, read_frames(meme.picture), meme.text))
+            bar.update()
+
+
+def added_memes(model: Any) -> list[AddedMeme]:
+    """The memes that were added to a loaded model, oldest first."""
+    return list(added_to(model))
+
+
+def keep_added(model: Any, processor: MemeProcessor, memes: Sequence[AddedMeme]) -> None:
+    """Make these the added memes of a new model, to be saved with it. Of two with one id, the later counts."""
+    if memes and not all(has_key_of(model, processor, meme) for meme in (memes[0], memes[-1])):
+        memes = list(with_keys_of(model, processor, memes, len(memes)))
+    model.added = AddedMemes(unsaved=memes)
 
 
 def stored_memory(folder: Path) -> Memory:
-    """The memory of a Fusion or MNN checkpoint as it is on disk now, without the model."""
+    """The training memes of a Fusion or MNN checkpoint as they are on disk now, without the model."""
     memory, file = Memory(), folder / MEMORY_FILE
     try:
         if file.exists():
-            memory.load_tensors(under("memory/", load_file(file)))
+            memory.load_tensors(under("memory/", read_tensors(file)))
     except (SafetensorError, KeyError, ValueError) as error:
         raise UserError(f"Expected a memory, but {file} is damaged ({error}). Restore it, or delete it.") from error
     return memory
 
 
-def without(memory: Memory, ids: Collection[str]) -> Memory:
-    """A new memory that lacks the memes with these ids."""
-    rows = [row for row, id_ in enumerate(memory.ids) if str(id_) not in ids]
-    rest = Memory()
-    rest.fill(
-        [memory.ids[row] for row in rows],
-        [memory.texts[row] for row in rows],
-        {name: column[rows].cpu() for name, column in memory.columns.items() if rows},
-        {id_: picture for id_, picture in memory.pictures.items() if id_ not in ids},
-    )
-    return rest
-
-
-def extended(memory: Memory, newer: Memory) -> Memory:
-    """A new memory with the added memes of `newer` last. They replace their own earlier entries."""
-    both = without(memory, newer.pictures)
-    columns = {name: torch.cat([both.columns.get(name, column[:0]), column]) for name, column in newer.columns.items()}
-    both.fill(both.ids + newer.ids, both.texts + newer.texts, columns, both.pictures | newer.pictures)
-    return both
-
-
-@torch.no_grad()
-def as_memory(model: Any, processor: MemeProcessor, memes: Sequence[AddedMeme]) -> Memory:
-    """A memory of these memes alone, embedded as `model` embeds what it scores. Of repeats, the last counts."""
-    last = {meme.id: index for index, meme in enumerate(memes)}
-    ids = sorted(last, key=last.__getitem__)
-    memes = [memes[last[id_]] for id_ in ids]
-    owners, batches = [], []
-    with progress("Embedding added memes", len(memes)) as bar:
-        for start in range(0, len(memes), MEMES_PER_STEP):
-            step = memes[start : start + MEMES_PER_STEP]
-            for batch_owners, inputs in view_batches(processor, _encoded(model, processor, step), model.device):
-                image_embeds = inputs.pop("image_embeds")
-                batches.append(model.memory_keys(inputs, image_embeds))
-                owners += [start + owner for owner in batch_owners]
-            bar.update(len(step))
-    in_order, order = torch.tensor(owners).sort(stable=True)
-    columns = {name: torch.cat([batch[name] for batch in batches]).cpu()[order] for name in batches[0]}
-    names = [(task.name, label) for task in tasks_from_json(model.config.tasks) for label in task.labels]
-    gold = np.array([[label in meme.labels[task] for task, label in names] for meme in memes], np.float32)
-    memory = memory_of([Meme(meme.text, id=meme.id) for meme in memes], gold, in_order.tolist(), columns)
-    memory.pictures, memory.first_added = {meme.id: meme.picture for meme in memes}, 0
-    return memory
-
-
-def _encoded(model: Any, processor: MemeProcessor, memes: Sequence[AddedMeme]) -> list[Encoded]:
-    pixels = [processor.resize(read_frames(meme.picture)) for meme in memes]
-    embedded = embed_frames(partial(embed_images, model), processor, pixels, model.device)
-    return [Encoded(processor.windows(meme.text), frames) for meme, frames in zip(memes, embedded, strict=True)]
+def stored_added(folder: Path) -> AddedMemes:
+    """The added memes of a checkpoint as they are on disk now, without the model."""
+    config, file = read_config(folder), folder / ADDED_FILE
+    if config["format_version"] > 1 or file.exists() or not is_editable(config["model_type"]):
+        return AddedMemes(file)
+    return AddedMemes(file, added_rows(stored_memory(folder), tasks_from_json(config["tasks"])))
 
 
 def memes_to_keep(folder: Path, model_type: str | None, tasks: Sequence[Task]) -> list[AddedMeme]:
     """The memes that were added to the checkpoint in `folder`, oldest first. Refuse a successor that would lose any."""
-    if not (folder / MEMORY_FILE).exists() or not is_editable((config := read_config(folder))["model_type"]):
+    if not any((folder / name).exists() for name in MEMORY_FILES):
         return []
-    memory, earlier = stored_memory(folder), tasks_from_json(config["tasks"])
-    rows = {str(memory.ids[row]): row for row in range(memory.first_added, len(memory))}
-    memes = [
-        AddedMeme(memory.pictures[id_], memory.texts[row], labels_in(memory.columns["labels"][row], earlier))
-        for id_, row in rows.items()
-    ]
+    memes = list(stored_added(folder))
     if memes and (obstacle := _obstacle(memes, model_type, tasks)):
         raise UserError(
             f"The memory in {folder} has added memes ({len(memes):,}), which this would lose: {obstacle}. "
@@ -142,7 +104,7 @@ def _obstacle(memes: Sequence[AddedMeme], model_type: str | None, tasks: Sequenc
     if not is_editable(model_type):
         return "the new model cannot hold them"
     known = {task.name: task.labels for task in tasks}
-    if known.keys() != memes[0].labels.keys():
-        return f"they are labelled for the tasks {list(memes[0].labels)}, and the new model has {list(known)}"
-    lost = {label for meme in memes for task in known for label in meme.labels[task] if label not in known[task]}
+    if lacking := {task for meme in memes for task in meme.labels} - known.keys():
+        return f"they are labelled for the tasks {sorted(lacking)}, and the new model has {list(known)}"
+    lost = {label for meme in memes for task, own in meme.labels.items() for label in own if label not in known[task]}
     return f"the new model lacks their labels {sorted(lost)}" if lost else None

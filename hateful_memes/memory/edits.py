@@ -2,179 +2,211 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeGuard
 
-import numpy as np
-from datasets import Dataset
-from safetensors import SafetensorError
-from torch import nn
-
-from hateful_memes.checkpoint.folder import CONFIG_FILE, read_config
-from hateful_memes.data.columns import gold_of, is_labelled, memes_of, require_images, tasks_of
-from hateful_memes.data.label_values import label_key
+from hateful_memes.checkpoint.folder import CONFIG_FILE, load_checkpoint, read_config, save_checkpoint
 from hateful_memes.features.cached import with_texts
 from hateful_memes.inference.loading import pipeline
 from hateful_memes.memory.added_memes import (
-    AddedMeme,
-    as_memory,
-    extended,
+    as_added,
+    has_key_of,
     is_editable,
-    labels_in,
+    stored_added,
     stored_memory,
-    without,
+    with_keys_of,
 )
+from hateful_memes.memory.given_labels import Memes, labelled_memes
+from hateful_memes.memory.rows import without
+from hateful_memes.models.added import WAIT, AddedMemes, Labels, added_id, added_to, labels_in, names_of, write_added
+from hateful_memes.models.config import FORMAT_VERSION
 from hateful_memes.models.errors import UserError
+from hateful_memes.models.hub_publishing import CARD_FILE
 from hateful_memes.models.images import image_bytes
-from hateful_memes.models.labels import Task, label_names, tasks_from_json
-from hateful_memes.models.meme import Meme
-from hateful_memes.models.memory import MEMORY_FILE, Memory
-from hateful_memes.models.modeling_base import save_memories, works_without_memory
+from hateful_memes.models.labels import Task, tasks_from_json
+from hateful_memes.models.meme import ImageSource
+from hateful_memes.models.memory import ADDED_FILE, MEMORY_FILE, Memory
+from hateful_memes.models.modeling_base import works_without_memory, write_memories
 from hateful_memes.models.pipeline import MemeClassificationPipeline
-from hateful_memes.runtime.files import locked, replacing
-
-LOCK_WAIT = 120  # Seconds. Another edit takes a moment; a training run is not waited for.
+from hateful_memes.runtime.files import locked, write_text
+from hateful_memes.runtime.processes import progress
+from hateful_memes.starter import is_starter, resolve
 
 Model = str | os.PathLike[str] | MemeClassificationPipeline
-Memes: TypeAlias = Dataset | Mapping[str, Dataset] | Iterable[Mapping[str, Any]]
 
 
 def add_to_memory(model: Model, memes: Memes) -> list[str]:
-    """Add labelled memes to the checkpoint in a local folder, and return their ids. A loaded pipeline sees it at once.
+    """Add labelled memes to the checkpoint in a local folder, and return their ids. Their copies get their labels.
 
     `memes` is what `load_memes` gives, one split of that, or dicts of `image`, `labels` and `text`, which is read by
-    OCR if it is absent. `labels` names those in `config.id2label` that apply, and is `[]` for a harmless meme.
+    OCR if it is absent. `labels` names those in `config.id2label` that apply, and is `[]` for a harmless meme. For
+    some tasks only, it is a dict such as `{"hate": ["hateful"]}`.
 
         >>> add_to_memory(classify, [{"image": "meme.png", "text": "its words", "labels": ["hateful"]}])
         ['added-5c1f0e7a9b3d2c48']
     """
-    folder, config = editable_checkpoint(model)
-    tasks = tasks_from_json(config["tasks"])
-    given, gold = _labelled(memes, tasks)
-    added = [
-        AddedMeme(image_bytes(meme.image or b""), meme.text or "", labels_in(row, tasks))
-        for meme, row in zip(with_texts(given), gold, strict=True)
-    ]
-    classify = model if isinstance(model, MemeClassificationPipeline) else pipeline(folder, precision="fp32")
-    newer = as_memory(classify.model, classify.processor, added)
-    _edit(classify, folder, lambda memory: extended(memory, newer))
-    return [meme.id for meme in added]
+    tasks = model.tasks if _is_apart(model) else tasks_from_json(editable_checkpoint(model)[1]["tasks"])
+    given, labels = zip(*labelled_memes(memes, tasks), strict=True)
+    classify, new = model if isinstance(model, MemeClassificationPipeline) else pipeline(model), []
+    with progress("Embedding added memes", len(given)) as bar:
+        for meme, own in zip(with_texts(given), labels, strict=True):
+            new.append(as_added(classify.model, classify.processor, meme, own))
+            bar.update()
+    with _editing(classify) as added:
+        added.add(new)
+    return [meme.id for meme in new]
 
 
 def remove_from_memory(model: Model, ids: str | int | Iterable[str | int]) -> None:
     """Remove memes, added ones or training ones, by the ids that `list_memory` gives. One unknown id stops it all."""
-    folder, config = editable_checkpoint(model)
     unwanted = {str(ids)} if isinstance(ids, str | int) else set(map(str, ids))
-
-    def remove(memory: Memory) -> Memory:
-        if unknown := sorted(unwanted.difference(map(str, memory.ids))):
-            raise UserError(
-                f"Expected ids from the memory of {folder}, but it has no {', '.join(unknown[:5])}. "
-                "`hateful-memes memory list` shows them. Nothing was removed."
-            )
-        rest = without(memory, unwanted)
-        if not len(rest) and not works_without_memory(config):
-            raise UserError("This model cannot work with an empty memory. Leave at least one meme in it.")
-        return rest
-
-    _edit(model, folder, remove)
+    with _editing(model) as added:
+        if others := {id_ for id_ in unwanted if added.get(id_) is None}:
+            _remove_training_memes(model, others)
+        added.remove(unwanted)
 
 
 def list_memory(model: Model, *, training: bool = False) -> list[dict[str, Any]]:
     """The added memes, newest first, and with `training` the training memes after them.
 
+    `tasks` has the labels again, under each task that the meme is labelled for.
+
     >>> list_memory("runs/fusion")
-    [{'id': 'added-5c1f0e7a9b3d2c48', 'added': True, 'text': 'its words', 'labels': ['hateful']}]
+    [{'id': 'added-5c1f0e7a9b3d2c48', 'added': True, 'text': 'its words', 'labels': ['hateful'], 'tasks': {...}}]
     """
-    folder, config = editable_checkpoint(model)
-    memory, names = stored_memory(folder), label_names(tasks_from_json(config["tasks"]))
-    rows = [*reversed(range(memory.first_added, len(memory))), *range(memory.first_added if training else 0)]
-    return [
-        {
-            "id": id_,
-            "added": row >= memory.first_added,
-            "text": memory.texts[row],
-            "labels": [name for name, applies in zip(names, memory.columns["labels"][row], strict=True) if applies],
-        }
-        for id_, row in {memory.ids[row]: row for row in rows}.items()
-    ]
+    added, tasks = added_and_tasks(model)
+    listed = [_listed(*entry, tasks, added=True) for entry in reversed(added.entries())]
+    if training:
+        memory = model.model.memory if _is_apart(model) else stored_memory(_local_checkpoint(model)[0])
+        for id_, row in {memory.ids[row]: row for row in range(memory.first_added)}.items():
+            listed.append(_listed(id_, memory.texts[row], labels_in(memory.columns["labels"][row], tasks), tasks))
+    return listed
+
+
+def _listed(id_: str | int, text: str, labels: Labels, tasks: Sequence[Task], added: bool = False) -> dict[str, Any]:
+    return {"id": id_, "added": added, "text": text, "labels": names_of(labels, tasks), "tasks": labels}
+
+
+def added_and_tasks(model: Model) -> tuple[AddedMemes, list[Task]]:
+    """A model's added memes, to read, and its tasks."""
+    if _is_apart(model):
+        return added_to(model.model), model.tasks
+    folder, config = _local_checkpoint(model)
+    return stored_added(folder), tasks_from_json(config["tasks"])
+
+
+def added_labels(classify: MemeClassificationPipeline, image: ImageSource, text: str) -> Labels | None:
+    """The labels with which this very file and text were added, or None if they were not."""
+    meme = added_to(classify.model).get(added_id(image_bytes(image), text))
+    return meme.labels if meme else None
+
+
+def can_edit(classify: MemeClassificationPipeline) -> bool:
+    """Whether this kind of model takes added memes."""
+    return is_editable(classify.model.config.model_type)
+
+
+def keep_memory_in(classify: MemeClassificationPipeline, folder: str | os.PathLike[str]) -> None:
+    """From now on this pipeline's added memes are those in `folder`, and the model's own folder is left alone.
+
+    A new folder starts with the model's added memes. Memes that were added under another model are embedded again.
+    """
+    require_editable(classify.model.config.to_dict(), classify.model.name_or_path)
+    model, processor, file = classify.model, classify.processor, Path(folder).absolute() / ADDED_FILE
+    kept = AddedMemes(file, is_apart=True)
+    if not kept.is_saved:
+        added_to(model).save(file)
+    elif (oldest := next(iter(kept), None)) and not has_key_of(model, processor, oldest):
+        write_added(file, with_keys_of(model, processor, kept, len(kept.entries())))
+    model.added = kept
 
 
 def editable_checkpoint(model: Model) -> tuple[Path, dict[str, Any]]:
-    name = model.model.name_or_path if isinstance(model, MemeClassificationPipeline) else os.fspath(model)
-    if not name or not Path(name).is_dir():
+    """The folder and the config of a model whose memory may be changed."""
+    if is_starter(_name(model)):
+        raise UserError(
+            "The starter is read-only. Pass --output-dir DIR to `hateful-memes memory add`, which makes a copy of it "
+            "there, or make one with `hateful-memes export starter --output-dir DIR`."
+        )
+    return _local_checkpoint(model)
+
+
+def _name(model: Model) -> str:
+    return model.model.name_or_path if isinstance(model, MemeClassificationPipeline) else os.fspath(model)
+
+
+def _is_apart(model: Model) -> TypeGuard[MemeClassificationPipeline]:
+    return isinstance(model, MemeClassificationPipeline) and added_to(model.model).is_apart
+
+
+def _local_checkpoint(model: Model) -> tuple[Path, dict[str, Any]]:
+    if not (name := _name(model)) or not Path(name := resolve(name)).is_dir():
         raise UserError(
             f"Expected a checkpoint in a local folder, but found {name!r}. "
-            "Fetch one from the Hub with `hf download REPO --local-dir DIR`."
+            "Fetch one from the Hub with `hateful-memes export REPO --output-dir DIR`."
         )
-    config = read_config(name)
+    require_editable(config := read_config(name), name)
+    return Path(name), config
+
+
+def require_editable(config: dict[str, Any], name: str) -> None:
     if not is_editable(config["model_type"]):
         raise UserError(
             f"Expected a system whose memory can be edited, but {name} is {config['system']}. "
             "Train one with --system fusion."
         )
-    return Path(name), config
 
 
-def _edit(model: Model, folder: Path, change: Callable[[Memory], Memory]) -> None:
-    """The file is read and replaced under the folder's lock, so no edit undoes another, and none is seen half done."""
+@contextmanager
+def _editing(model: Model) -> Iterator[AddedMemes]:
+    """The added memes, in a file. A model's folder is locked meanwhile, so that no training run overwrites the edit."""
     loaded = model.model if isinstance(model, MemeClassificationPipeline) else None
-    file = folder / MEMORY_FILE
-    with locked(folder, wait=LOCK_WAIT):
-        if loaded and json.loads((folder / CONFIG_FILE).read_bytes()).get("run") != loaded.config.run:
+    if loaded and _is_apart(model):
+        yield loaded.added
+        return
+    folder, _config = editable_checkpoint(model)
+    with locked(folder, wait=WAIT):
+        config, file = json.loads((folder / CONFIG_FILE).read_bytes()), folder.absolute() / ADDED_FILE
+        if loaded and config.get("run") != loaded.config.run:
             raise UserError(f"{folder} was retrained after it was loaded. Load it again, and repeat the edit.")
-        for leftover in folder.glob(f".{MEMORY_FILE}.*.part"):
-            leftover.unlink()
-        memory = change(stored_memory(folder))
-        if len(memory):
-            with replacing(file) as temporary:
-                try:
-                    save_memories(nn.ModuleDict({"memory": memory}), temporary)
-                except SafetensorError as error:
-                    raise OSError(f"Cannot write {file}, which stays as it was: {error}") from error
-        else:
-            file.unlink(missing_ok=True)
-        if loaded:
-            loaded.memory = memory
+        if config["format_version"] == 1:
+            _upgrade(folder)
+        if loaded and (added_to(loaded).unsaved or added_to(loaded).file != file):
+            loaded.memory, loaded.added = stored_memory(folder), AddedMemes(file)
+        if not (added := AddedMemes(file)).is_saved:
+            added.save(file)
+        try:
+            yield added
+        finally:
+            if not added:  # An upload would take even an empty file for data.
+                file.unlink()
 
 
-def _labelled(memes: Memes, tasks: Sequence[Task]) -> tuple[list[Meme], list[np.ndarray]]:
-    """The memes and a 0/1 `[labels]` row for each."""
-    if isinstance(memes, Mapping) and not all(isinstance(split, Dataset) for split in memes.values()):
-        memes = [memes]
-    if isinstance(memes, Dataset | Mapping):
-        splits = [memes] if isinstance(memes, Dataset) else list(memes.values())
-        pairs = [pair for split in [*filter(is_labelled, splits)] or splits for pair in _from_split(split, tasks)]
-    else:
-        pairs = [_from_dict(meme, label_names(tasks)) for meme in memes]
-    if not pairs:
-        raise UserError("Expected labelled memes to add, but found none.")
-    return [meme for meme, _ in pairs], [row for _, row in pairs]
+def _upgrade(folder: Path) -> None:
+    """Save a checkpoint of format 1 again, with its added memes in their own file and with code that reads that."""
+    checkpoint = load_checkpoint(folder)
+    model, card = checkpoint.model, (folder / CARD_FILE).read_text("utf-8") if (folder / CARD_FILE).exists() else None
+    trained = without(model.memory, model.memory.pictures)
+    model.memory = trained if len(trained) or not model.needs_memory else model.memory
+    model.config.format_version = FORMAT_VERSION
+    save_checkpoint(checkpoint, folder)
+    if card:  # It may hold its owner's edits.
+        write_text(folder / CARD_FILE, card)
 
 
-def _from_split(split: Dataset, tasks: Sequence[Task]) -> Iterable[tuple[Meme, np.ndarray]]:
-    require_images(split)
-    gold, known = gold_of(split, tasks), {task.name: task.labels for task in tasks}
-    for own in (task for task in tasks_of(split) if task.name in known):
-        keys = set(map(label_key, known[own.name]))
-        used = [label for label, column in zip(own.labels, gold_of(split, [own]).T, strict=True) if column.any()]
-        _refuse_unknown([label for label in used if label_key(label) not in keys], known[own.name])
-    return zip(memes_of(split), gold, strict=True)
-
-
-def _from_dict(meme: Any, names: Sequence[str]) -> tuple[Meme, np.ndarray]:
-    if not isinstance(meme, Mapping) or meme.get("image") is None or not isinstance(meme.get("labels"), list | tuple):
+def _remove_training_memes(model: Model, ids: set[str]) -> None:
+    """This writes the file of training memes again."""
+    memory = Memory() if _is_apart(model) else stored_memory(Path(_name(model)))
+    if unknown := sorted(ids.difference(map(str, memory.ids))):
         raise UserError(
-            'Expected each meme as {"image": ..., "text": ..., "labels": [...]}, with [] for a harmless one, '
-            f"but found {list(meme) if isinstance(meme, Mapping) else type(meme).__name__}."
+            f"Expected ids from the memory of {_name(model)}, but it has no {', '.join(unknown[:5])}. "
+            "`hateful-memes memory list` shows them. Nothing was removed."
         )
-    _refuse_unknown([label for label in meme["labels"] if label not in names], names)
-    return Meme(text=meme.get("text"), image=meme["image"]), np.isin(names, meme["labels"])
-
-
-def _refuse_unknown(unknown: Sequence[str], known: Sequence[str]) -> None:
-    if unknown:
-        raise UserError(
-            f"Expected labels among {list(known)}, but found {list(unknown)}. Correct them, or retrain with them."
-        )
+    (folder, config), rest = editable_checkpoint(model), without(memory, ids)
+    if not len(rest) and not works_without_memory(config):
+        raise UserError("This model cannot work with an empty memory. Leave at least one training meme in it.")
+    write_memories({"memory": rest}, folder / MEMORY_FILE)
+    if isinstance(model, MemeClassificationPipeline):
+        model.model.memory = rest

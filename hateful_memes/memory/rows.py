@@ -1,6 +1,6 @@
 """Labelled memes as the rows of a model's memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,3 +34,11 @@ def fill_memory(model: Any, processor: MemeProcessor, memes: Sequence[Meme], gol
         keys["image"] = normalize(torch.stack(frames), dim=-1)
     model.memory = memory_of(memes, gold, owners, keys)
     return list(owners)
+
+
+def without(memory: Memory, ids: Collection[str]) -> Memory:
+    """A new memory that lacks the memes with these ids."""
+    rows, rest = [row for row, id_ in enumerate(memory.ids) if str(id_) not in ids], Memory()
+    columns = {name: column[rows].cpu() for name, column in memory.columns.items() if rows}
+    rest.fill([memory.ids[row] for row in rows], [memory.texts[row] for row in rows], columns)
+    return rest

@@ -2,12 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from .encoders import Frozen, Tokens, exact_convolutions
 
-THUMBNAIL = 16  # Its side, in pixels.
 NO_SENTENCE_TOKEN = -1  # Pads `sentence_ids`, which come without a mask.
 
 
@@ -17,18 +15,16 @@ def reads_padding(clip: PreTrainedConfig) -> bool:
 
 
 class ImageTower(Frozen):
-    """`[batch, 3, height, width]` pixels to `[batch, width]`: the tower's vector, then a thumbnail to find copies."""
+    """`[batch, 3, height, width]` pixels to `[batch, width]`."""
 
     def __init__(self, clip: PreTrainedModel) -> None:
         super().__init__(clip.vision_model)
         self.projection = getattr(clip, "visual_projection", nn.Identity()).requires_grad_(False)
-        self.vector_width = getattr(self.projection, "out_features", None) or clip.config.vision_config.hidden_size
-        self.width = self.vector_width + 3 * THUMBNAIL**2
+        self.width = getattr(self.projection, "out_features", None) or clip.config.vision_config.hidden_size
 
     def forward(self, pixel_values: Tensor) -> Tensor:
         with exact_convolutions():
-            vector = self.projection(self.encoder(pixel_values=pixel_values).pooler_output)
-        return torch.cat([vector.float(), adaptive_avg_pool2d(pixel_values.float(), THUMBNAIL).flatten(1)], dim=1)
+            return self.projection(self.encoder(pixel_values=pixel_values).pooler_output).float()
 
 
 class TextTower(Frozen):

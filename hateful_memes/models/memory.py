@@ -15,12 +15,13 @@ SEARCH_CHUNK = 32_768
 
 
 class Memory(nn.Module):
-    """One row for each frame and window of a labelled meme. Rows that a user added come last, oldest first.
+    """One row for each frame and window of a training meme.
 
-    `columns` maps a name to a `[rows, ...]` tensor: `labels`, the unit vectors `image` and `text` (for Fusion,
-    `meme` and `outline`), and for RAC `tokens`. They are not buffers, so they stay in fp32 whatever the model's dtype,
-    and are saved in a file of their own that can be edited or withheld. `pictures` keeps the image file of each added
-    meme, so that a retrained model can embed it again.
+    `columns` maps a name to a `[rows, ...]` tensor: `labels`, with NaN where one is unknown, the unit vectors `image`
+    and `text` (for Fusion, `meme`), and for RAC `tokens`. They are not buffers, so they stay in fp32 whatever the
+    model's dtype, and are saved in a file of their own that can be edited or withheld.
+
+    In a memory of format 1, the rows from `first_added` on are added memes, and `pictures` has their image files.
     """
 
     def __init__(self) -> None:
@@ -45,26 +46,36 @@ class Memory(nn.Module):
         self.columns[name] = self.columns[name].to(device)
         return self.columns[name]
 
-    def similarities(self, name: str, queries: Tensor, rows: slice) -> Tensor:
+    def _similarities(self, name: str, queries: Tensor, rows: slice) -> Tensor:
         """The cosines `[batch, rows]` between `[batch, width]` queries and some rows of a column, in fp32."""
         with torch.autocast(queries.device.type, enabled=False):
             return normalize(queries.float(), dim=-1) @ self.column(name, queries.device)[rows].T
 
     def search(
-        self, name: str, queries: Tensor, k: int = 1, *, exclude: Tensor | None = None, below: float | None = None
+        self,
+        name: str,
+        queries: Tensor,
+        k: int = 1,
+        *,
+        exclude: Tensor | None = None,
+        below: float | None = None,
+        among: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The cosines and the rows, each `[batch, k]`, of the nearest rows, found exactly.
 
         `exclude` is `[batch, 2]`, a range of rows to pass over for each query; `below` passes over closer matches.
+        `among` is `[rows]`, true of those to search.
         """
         cosines, rows = [], []
         for start in range(0, len(self), SEARCH_CHUNK):
-            chunk = self.similarities(name, queries, slice(start, start + SEARCH_CHUNK))
+            chunk = self._similarities(name, queries, slice(start, start + SEARCH_CHUNK))
             if exclude is not None:
                 index = torch.arange(start, start + chunk.shape[1], device=chunk.device)
                 chunk = chunk.masked_fill((index >= exclude[:, :1]) & (index < exclude[:, 1:]), -torch.inf)
             if below is not None:
                 chunk = chunk.masked_fill(chunk >= below, -torch.inf)
+            if among is not None:
+                chunk = chunk.masked_fill(~among[start : start + SEARCH_CHUNK], -torch.inf)
             best = _top(chunk, k)
             cosines.append(chunk.gather(1, best))
             rows.append(best + start)
@@ -73,9 +84,9 @@ class Memory(nn.Module):
 
     def to_tensors(self) -> dict[str, Tensor]:
         index = json.dumps({"ids": self.ids, "texts": self.texts}).encode()
-        files = {"index": index, **{f"picture/{id_}": picture for id_, picture in self.pictures.items()}}
+        files = {"index": index, **{f"picture/{id_}": b"" for id_ in self.pictures}}  # They are in `ADDED_FILE` now.
         return {
-            **{f"column/{name}": column.cpu().clone() for name, column in self.columns.items()},
+            **{f"column/{name}": column.cpu().contiguous() for name, column in self.columns.items()},
             **{name: torch.from_numpy(np.frombuffer(data, np.uint8).copy()) for name, data in files.items()},
         }
 

@@ -13,11 +13,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
+from .added import AddedMemes, added_to
+from .added_format_1 import added_rows
+from .config import tasks_in
 from .encoders import Frozen, Tokens
 from .errors import UserError
 from .hub_code import attach_code
 from .hub_publishing import SafePush, pushing_safely
-from .memory import MEMORY_FILE, Memory, under
+from .memory import ADDED_FILE, MEMORY_FILE, MEMORY_FILES, Memory, under
 from .tensor_files import apply_umask, read_tensors, write_tensors
 
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download", "proxies", "subfolder")
@@ -41,6 +44,7 @@ class MemeModel(SafePush, PreTrainedModel):
 
     _supports_sdpa = True
     accepts_loss_kwargs = False
+    editable_memory = False  # Whether `memory add` and `memory remove` take it.
     needs_memory = True  # Whether a checkpoint that has a memory is unusable without it.
 
     def classify(self, tokens: Tokens, image_embeds: Any) -> MemeOutput:
@@ -124,33 +128,42 @@ def works_without_memory(config: Mapping[str, Any]) -> bool:
 
 
 def save_memories(model: nn.Module, path: Path) -> None:
-    """Write all of the model's memories to one file, or remove that file if they are empty."""
-    filled = {name: memory for name, memory in memories(model).items() if len(memory)}
-    write_tensors(
-        path,
-        {f"{name}/{key}": tensor for name, memory in filled.items() for key, tensor in memory.to_tensors().items()},
-    )
+    """Write all of the model's memories to one file, and its added memes beside it. A file with nothing is removed."""
+    if added := added_to(model):  # First, since a memory of format 1 hands its pictures over to them.
+        added.save(path.with_name(ADDED_FILE))
+    else:
+        path.with_name(ADDED_FILE).unlink(missing_ok=True)
+    write_memories(memories(model), path)
+
+
+def write_memories(named: Mapping[str, Memory], path: Path) -> None:
+    filled = {name: memory.to_tensors() for name, memory in named.items() if len(memory)}
+    write_tensors(path, {f"{name}/{key}": tensor for name, own in filled.items() for key, tensor in own.items()})
 
 
 def find_memory_file(
     name: str | os.PathLike, subfolder: str | None = None, proxies: Any = None, **hub_options: Any
-) -> Path | None:
-    """None if the checkpoint has no memory. Transformers' `cached_file` would say so of a failed download too."""
-    file = Path(subfolder or "", MEMORY_FILE)
+) -> Path:
+    """Where the memory is, if there is one. Transformers' `cached_file` would take a failed download for none."""
     if not Path(name).is_dir():
-        name = snapshot_download(os.fspath(name), allow_patterns=[file.as_posix()], **hub_options)
-    return Path(name, file) if Path(name, file).is_file() else None
+        files = [Path(subfolder or "", file).as_posix() for file in MEMORY_FILES]
+        name = snapshot_download(os.fspath(name), allow_patterns=files, **hub_options)
+    return Path(name, subfolder or "", MEMORY_FILE).absolute()
 
 
-def load_memories(model: nn.Module, path: str | Path | None) -> None:
-    tensors = read_tensors(path) if path else {}
+def load_memories(model: Any, path: Path) -> None:
+    tensors, file, earlier = read_tensors(path) if path.is_file() else {}, path.with_name(ADDED_FILE), []
     for name, memory in memories(model).items():
+        owner = model.get_submodule(name.rpartition(".")[0])
         if stored := under(f"{name}/", tensors):
             memory.load_tensors(stored)
-        elif model.get_submodule(name.rpartition(".")[0]).needs_memory:
+        elif owner.needs_memory:
             raise UserError(f"This checkpoint cannot work without its memory, and {MEMORY_FILE} is missing from it.")
         else:
             memory.fill([], [], {})
+        if memory.pictures and not file.exists():
+            earlier += added_rows(memory, tasks_in(owner.config), owner.image_vectors)
+    model.added = AddedMemes(file, earlier)
 
 
 def require_all_weights(name: str | os.PathLike, report: dict[str, Any]) -> None:

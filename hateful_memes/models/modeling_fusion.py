@@ -5,13 +5,14 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
 from .config import MemeConfig, config_fields, part_config
 from .encoders import Tokens, build_stock
 from .errors import UserError
 from .fusion_head import FusionHead
-from .fusion_memory import added_copies, outline, vote
+from .fusion_memory import vote
 from .fusion_towers import ImageTower, SentenceEncoder, TextTower, sentence_tokens
 from .labels import Task
 from .memory import Memory
@@ -35,7 +36,7 @@ class FusionConfig(MemeConfig):
 
 
 class FusionModel(MemeModel):
-    """Its neighbours are the memes that voted, nearest first. A copy of an added meme gets that meme's labels.
+    """Its neighbours are the memes that voted, nearest first.
 
     In training mode, where a meme would find itself, the memory is left out.
     """
@@ -53,7 +54,7 @@ class FusionModel(MemeModel):
         self.text_encoder = TextTower(clip) if config.text_tower else None
         self.sentence_encoder = SentenceEncoder(sentence or build_stock(self.config.sentence_encoder), config.pooling)
         tower = [self.text_encoder.width] if self.text_encoder else []
-        widths = [self.image_encoder.vector_width, *tower, *[self.sentence_encoder.width // 2] * 2]
+        widths = [self.image_encoder.width, *tower, *[self.sentence_encoder.width // 2] * 2]
         self.head = FusionHead(widths, config.rank, config.num_labels)
         self.memory = Memory()
         self.post_init()
@@ -88,36 +89,30 @@ class FusionModel(MemeModel):
         return super().forward(input_ids, attention_mask, token_type_ids, pixel_values, image_embeds, labels, **more)
 
     def classify(self, tokens: Tokens, image_embeds: Tensor) -> MemeOutput:
-        keys = self.memory_keys(tokens, image_embeds)
-        joint, memory = keys["meme"], self.memory  # Read once, since an edit may swap it at any time.
+        joint = self.head.join(torch.cat([each.float() for each in (image_embeds, *self._texts(tokens))], dim=1))
+        memory = self.memory  # Read once, since an edit may swap it at any time.
         with torch.autocast(joint.device.type, enabled=False):
             if self.training:
                 return MemeOutput(logits=self.head(joint))
-            if not len(memory):
+            if not memory.first_added:
                 return MemeOutput(logits=as_logits(self.head(joint).sigmoid()))
-            picture_width = self.head.widths[0]
-            votes, cosines, rows = vote(memory, joint, picture_width)
-            # The vote was calibrated on the training memes, and a few added ones cannot stand in for them.
-            probabilities = self.head(joint, votes if memory.first_added else None).sigmoid()
-            if memory.pictures:
-                is_copy, row = added_copies(memory, joint[:, picture_width:], keys["outline"], rows)
-                probabilities = memory.column("labels", row.device)[row].where(is_copy[:, None], probabilities)
+            votes, cosines, rows = vote(memory, joint, self.head.widths[0])
+            probabilities = self.head(joint, votes).sigmoid()
         return MemeOutput(logits=as_logits(probabilities), neighbours=rows, similarities=cosines)
 
-    def memory_keys(self, tokens: Tokens, image_embeds: Tensor) -> dict[str, Tensor]:
-        """The memory's columns, but for `labels`, for a batch of views."""
+    def _texts(self, tokens: Tokens) -> list[Tensor]:
         if self.text_encoder is None:
-            texts = [self.sentence_encoder(tokens)]
-        elif "sentence_ids" in tokens:
-            texts = [self.text_encoder(tokens), self.sentence_encoder(sentence_tokens(tokens["sentence_ids"]))]
-        else:
+            return [self.sentence_encoder(tokens)]
+        if "sentence_ids" not in tokens:
             raise UserError("This Fusion needs sentence_ids, and found none. Use its processor, not its tokenizer.")
-        return self.keys_of(*self.split(image_embeds, *texts))
+        return [self.text_encoder(tokens), self.sentence_encoder(sentence_tokens(tokens["sentence_ids"]))]
 
-    def keys_of(self, vectors: Tensor, thumbnails: Tensor) -> dict[str, Tensor]:
-        return {"meme": self.head.join(vectors), "outline": outline(thumbnails)}
-
-    def split(self, image_embeds: Tensor, *texts: Tensor) -> tuple[Tensor, Tensor]:
-        """The encoders' outputs as the vectors that the head reads, side by side, and the thumbnails."""
-        images, thumbnails = image_embeds.tensor_split([self.head.widths[0]], dim=1)
-        return torch.cat([each.float() for each in (images, *texts)], dim=1), thumbnails
+    def image_vectors(self, rows: list[int]) -> Tensor:
+        """The image tower's unit vectors for rows of the memory, which has their directions from the centre."""
+        width = self.head.widths[0]
+        centre, directions = (
+            self.head.centre[:width].float().cpu(),
+            normalize(self.memory.columns["meme"][rows, :width]),
+        )
+        along = directions @ centre
+        return centre + directions * ((along**2 + 1 - centre @ centre).sqrt() - along)[:, None]

@@ -5,16 +5,13 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
-from .config import MemeConfig, config_fields, part_config
+from .config import MemeConfig, config_fields, part_config, tasks_in
 from .encoders import ImageEncoder, TextEncoder, Tokens, WordCentroid, build_stock
-from .labels import Task
+from .labels import Task, task_columns
 from .memory import Memory
 from .modeling_base import MemeModel, MemeOutput, as_logits
-
-COPY_MARGIN = 0.002  # An added meme this close in cosine to the best match counts as a copy of it, and outranks it.
 
 
 class MnnConfig(MemeConfig):
@@ -56,24 +53,22 @@ class MnnModel(MemeModel):
         """MNN has no weights of its own, and the default would overwrite the word vectors."""
 
     def classify(self, tokens: Tokens, image_embeds: Tensor) -> MemeOutput:
+        """Where memes are labelled for some tasks only, each task has the nearest among those labelled for it."""
         text_embeds = self.text_encoder(tokens)
-        found = self._nearest("image", image_embeds), self._nearest("text", text_embeds)
+        known = self.memory.column("labels", text_embeds.device).isfinite()  # [rows, labels]
+        parts = [slice(None)] if known.all() else task_columns(tasks_in(self.config)).values()
+        found = [self._vote(image_embeds, text_embeds, part, known[:, part].all(1)) for part in parts]
+        logits, (_, cosines, rows) = as_logits(torch.cat([each[0] for each in found], dim=1)), found[0]
+        return MemeOutput(logits=logits, neighbours=rows, similarities=cosines)
+
+    def _vote(self, images: Tensor, texts: Tensor, columns: slice, among: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        found = self.memory.search("image", images, among=among), self.memory.search("text", texts, among=among)
         cosines, rows = (torch.cat(pair, dim=1) for pair in zip(*found, strict=True))  # [batch, 2]
-        labels = self.memory.column("labels", rows.device)[rows]  # [batch, 2, labels]
-        labels[:, 1] *= text_embeds.any(-1, keepdim=True)  # A text with no known word has no neighbour.
+        labels = self.memory.column("labels", rows.device)[rows][..., columns].nan_to_num()  # [batch, 2, labels]
+        labels[:, 1] *= texts.any(-1, keepdim=True)  # A text with no known word has no neighbour.
         on_one = (labels * cosines.clamp(0, 1).unsqueeze(-1)).amax(1)
-        return MemeOutput(
-            logits=as_logits(on_one.where(~labels.bool().all(1), 1.0)), neighbours=rows, similarities=cosines
-        )
+        return on_one.where(~labels.bool().all(1), 1.0), cosines, rows
 
-    def memory_keys(self, tokens: Tokens, image_embeds: Tensor) -> dict[str, Tensor]:
-        """The memory's columns, but for `labels`, for a batch of views."""
-        return {"text": normalize(self.text_encoder(tokens).float()), "image": normalize(image_embeds.float())}
-
-    def _nearest(self, column: str, queries: Tensor) -> tuple[Tensor, Tensor]:
-        cosine, row = self.memory.search(column, queries)
-        if self.memory.first_added == len(self.memory):
-            return cosine, row
-        newest_first = self.memory.similarities(column, queries, slice(self.memory.first_added, None)).flip(1)
-        is_copy, age = (newest_first >= cosine - COPY_MARGIN).max(1, keepdim=True)
-        return newest_first.gather(1, age).where(is_copy, cosine), (len(self.memory) - 1 - age).where(is_copy, row)
+    def image_vectors(self, rows: list[int]) -> Tensor:
+        """The image encoder's unit vectors for these rows of the memory."""
+        return self.memory.columns["image"][rows]

@@ -1,12 +1,11 @@
 """The `meme-classification` pipeline: from memes as users have them to scores."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,11 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoProcessor, Pipeline
 
+from .added import added_to
 from .captions import Captioner
 from .config import check_format, tasks_in
+from .copy_match import Matcher
+from .copy_search import key_of
 from .errors import UserError
 from .hub_code import attach_code
 from .hub_publishing import SafePush, pushing_safely
@@ -24,6 +26,8 @@ from .images import read_frames
 from .meme import Meme
 from .modeling_base import embed_images
 from .ocr import read_picture
+from .pipeline_inputs import as_meme, several
+from .tensor_files import apply_umask
 from .views import Encoded, batch_scale, embed_frames, score_views
 
 # Memes are scored a chunk at a time: enough of them to batch by length, few enough that results keep coming.
@@ -43,6 +47,7 @@ class Prediction:
     caption_was_written: bool = False
     unread: bool = False  # The picture holds text that could not be read.
     match: str | None = None  # The id of the added meme that this is a copy of.
+    key: bytes | None = field(default=None, repr=False)  # What `CopySearch` looks a meme with a picture up by.
 
 
 @dataclass
@@ -52,18 +57,21 @@ class _Opened:
     prediction: Prediction
     pixels: Tensor | None = None
     to_caption: Image.Image | None = None
+    read_text: str | None = None
 
 
 class MemeClassificationPipeline(SafePush, Pipeline):
     """Scores memes whole: it reads missing text by OCR, writes missing captions, and covers all frames and windows.
 
-    A meme is a dict of `image`, `text` and `caption`, or an image alone (a path, bytes or a PIL image).
+    A meme is a dict of `image`, `text` and `caption`, or an image alone: a path, bytes, base64, an open file, a PIL
+    image or an array. `top_k` keeps only that many labels, the highest first.
 
     >>> classify({"image": "meme.png", "text": "its words"})
     [{'task': 'hate', 'label': 'hateful', 'score': 0.03}, ...]
 
-    Where the text was read from the image, each entry also has it as `text`. A list of memes gives a list of results,
-    and any other iterable an iterator. `score` is the same with a result for every meme, failed ones included.
+    Where the text was read from the image, each entry also has it as `text`. A list of memes, a DataFrame or a batch of
+    columns gives a list of results, and a data set or any other iterable an iterator. `score` is the same with a result
+    for every meme, failed ones included.
     """
 
     _load_processor = True
@@ -78,14 +86,14 @@ class MemeClassificationPipeline(SafePush, Pipeline):
         super().__init__(model=model.eval(), processor=processor, **kwargs)
         self.tasks = tasks_in(model.config)
         self.captioner_name = captioner or processor.captioner
-        self._ocr_lock = Lock()
+        self._matcher = Matcher(added_to(model), self.tasks)
 
     def __call__(self, inputs: Any, **kwargs: Any) -> Any:
-        self._sanitize_parameters(**kwargs)
-        if isinstance(inputs, Mapping | str | bytes) or not isinstance(inputs, Iterable):
-            return self([inputs])[0]
-        results = map(self.postprocess, self.score(map(as_meme, inputs)))
-        return list(results) if isinstance(inputs, list | tuple) else results
+        finish = partial(self.postprocess, **self._postprocess_params | self._sanitize_parameters(**kwargs)[2])
+        if (memes := several(inputs)) is None:
+            return self([inputs], **kwargs)[0]
+        results = map(finish, self.score(map(as_meme, memes)))
+        return list(results) if isinstance(memes, list) else results
 
     def score(self, memes: Iterable[Meme]) -> Iterator[Prediction]:
         """A prediction for each meme, in order. The next chunk's images are decoded while this one is scored."""
@@ -100,22 +108,23 @@ class MemeClassificationPipeline(SafePush, Pipeline):
             pool.shutdown(cancel_futures=True)
 
     def preprocess(self, meme: Meme) -> _Opened:
-        opened = _Opened(Prediction(meme))
-        if not self._opens(meme):
-            return opened
         try:
-            if meme.image is None:
-                wanted = "an image" if self.processor.needs_picture or meme.text is not None else "text or an image"
-                raise UserError(f"This model needs {wanted} for each meme, and this one has none.")
-            frames = read_frames(meme.image)
-            if meme.text is None:
-                with self._ocr_lock:
-                    reading = read_picture(frames)
-                opened.prediction = Prediction(
-                    replace(meme, text=reading.text), text_was_read=True, unread=reading.unread
-                )
+            return self._open(meme) if self._opens(meme) else _Opened(Prediction(meme))
         except UserError as error:
             return _Opened(Prediction(replace(meme, error=str(error))))
+        except (MemoryError, OverflowError, ValueError) as error:  # What Pillow and NumPy make of an extreme shape.
+            problem = f"The image cannot be brought to the model's size ({error!r}). Give it a more usual shape."
+            return _Opened(Prediction(replace(meme, error=problem)))
+
+    def _open(self, meme: Meme) -> _Opened:
+        if meme.image is None:
+            wanted = "an image" if self.processor.needs_picture or meme.text is not None else "text or an image"
+            raise UserError(f"This model needs {wanted} for each meme, and this one has none.")
+        opened, frames = _Opened(Prediction(meme)), read_frames(meme.image)
+        if meme.text is None:
+            reading = read_picture(frames)
+            opened.prediction = Prediction(replace(meme, text=reading.text), text_was_read=True, unread=reading.unread)
+            opened.read_text = reading.text
         if self.processor.image_size:
             opened.pixels = self.processor.resize(frames)
         if self._captions(meme):
@@ -139,32 +148,45 @@ class MemeClassificationPipeline(SafePush, Pipeline):
             with_picture = [meme for meme, opened in zip(encoded, usable, strict=True) if opened.pixels is not None]
             for each, frames in zip(with_picture, embeddings, strict=True):
                 each.frames = frames
-        for opened, scored in zip(usable, score_views(self.model, self.processor, encoded), strict=True):
-            opened.prediction.probabilities, opened.prediction.neighbours = scored.probabilities, scored.neighbours
+        for opened, each, scored in zip(usable, encoded, score_views(self.model, self.processor, encoded), strict=True):
+            prediction = opened.prediction
+            prediction.probabilities, prediction.neighbours = scored.probabilities, scored.neighbours
+            prediction.key = None if each.frames is None else key_of(each.frames, prediction.meme.text or "")
+        self._match(usable)
         return [opened.prediction for opened in chunk]
 
-    def postprocess(self, prediction: Prediction) -> list[dict[str, Any]]:
+    def _match(self, chunk: list[_Opened]) -> None:
+        if self._matcher.added is not added_to(self.model):
+            self._matcher = Matcher(added_to(self.model), self.tasks)
+        # A caller may have put more words to what was read, and no picture can vouch for those.
+        self._matcher.decide([(opened.prediction, opened.read_text == opened.prediction.meme.text) for opened in chunk])
+
+    def postprocess(self, prediction: Prediction, top_k: int | None = None) -> list[dict[str, Any]]:
         if prediction.meme.error is not None:
             raise UserError(prediction.meme.error)
         read = {"text": prediction.meme.text} if prediction.text_was_read else {}
         read |= {name: value for name in ("unread", "match") if (value := getattr(prediction, name))}
         names = [(task.name, label) for task in self.tasks for label in task.labels]
-        return [
+        entries = [
             {"task": task, "label": label, "score": score, **read}
             for (task, label), score in zip(names, prediction.probabilities.tolist(), strict=True)
         ]
+        return entries if top_k is None else sorted(entries, key=lambda entry: -entry["score"])[:top_k]
 
     @pushing_safely
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
         attach_code(self.model, Path(save_directory))
         self.model.save_pretrained(save_directory, **kwargs)
+        apply_umask(Path(save_directory).glob("model*.safetensors"))
         self.processor.save_pretrained(save_directory)
 
     def _sanitize_parameters(self, **parameters: Any) -> tuple[dict, dict, dict]:
         # Batches and workers are sized here, and Transformers hands its loading options on to the pipeline.
-        if unknown := parameters.keys() - {"batch_size", "num_workers", "local_files_only"}:
+        if unknown := parameters.keys() - {"batch_size", "num_workers", "local_files_only", "top_k"}:
             raise TypeError(f"The meme-classification pipeline does not take {sorted(unknown)}.")
-        return {}, {}, {}
+        if (top_k := parameters.get("top_k")) is not None and (not isinstance(top_k, int) or top_k < 1):
+            raise UserError(f"Expected top_k to be a whole number from 1, or None for all labels, but found {top_k!r}.")
+        return {}, {}, {"top_k": top_k} if "top_k" in parameters else {}
 
     def _chunks(self, memes: Iterable[Meme]) -> Iterator[list[Meme]]:
         """The memes in chunks, then an empty chunk that flushes the last."""
@@ -199,16 +221,3 @@ class MemeClassificationPipeline(SafePush, Pipeline):
 def for_captioner(frame: Image.Image) -> Image.Image:
     """The frame, reduced so that a chunk of large pictures does not fill the memory."""
     return frame.reduce(max(1, max(frame.size) // CAPTION_PIXELS))
-
-
-def as_meme(given: Any) -> Meme:
-    if isinstance(given, Meme):
-        return given
-    if isinstance(given, Mapping):
-        image = given.get("image")
-        if isinstance(image, Mapping):  # An undecoded `datasets.Image`.
-            image = image["bytes"] or image["path"]
-        return Meme(text=given.get("text"), image=image, caption=given.get("caption"))
-    if isinstance(given, str) and not os.path.isfile(given):  # noqa: PTH113 (Path raises on a long string)
-        raise UserError(f'A bare string is the path of an image, and {given[:80]!r} is not one. Pass {{"text": ...}}.')
-    return Meme(image=given)

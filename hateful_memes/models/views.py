@@ -66,7 +66,8 @@ def view_batches(
         inputs = processor.pad(windows)
         if shown := [frame for frame in frames if frame is not None]:  # Zeros stand for no picture.
             inputs["image_embeds"] = torch.stack([shown[0] * 0 if frame is None else frame for frame in frames])
-        yield list(owners), {name: values.to(device, non_blocking=True) for name, values in inputs.items()}
+        non_blocking = device.type == "cuda"  # On MPS, such a copy of a temporary tensor can be corrupted.
+        yield list(owners), {name: values.to(device, non_blocking=non_blocking) for name, values in inputs.items()}
 
 
 def length_cuts(lengths: Sequence[int], device: torch.device, padding: int = PADDING_PER_BATCH) -> Iterator[slice]:

@@ -15,7 +15,6 @@ from hateful_memes.models.modeling_base import image_encoders
 from hateful_memes.models.modeling_ensemble import EnsembleModel
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.systems.context import BuildContext, TrainedSystem
-from hateful_memes.systems.inheritance import added_memes
 from hateful_memes.systems.registry import system_named
 
 _TEXT_SETTINGS = ("lowercase", "pad_to_window", "sentence_length", "undisguise", "prefix")
@@ -58,9 +57,9 @@ def members_gone_on(context: BuildContext) -> TrainedSystem:
     systems = [system_named(member.config.system) for member in ensemble.members]
     for system, member in zip(systems, ensemble.members, strict=True):
         lacking = {task.name for task in tasks_in(member.config)} - {task.name for task in context.tasks}
-        if not system.go_on or (system.keeps_tasks and lacking) or added_memes(member):
+        if not system.go_on or (system.keeps_tasks and lacking):
             raise UserError(
-                f"The ensemble's {system.title} cannot go on inside it without losing tasks or added memes. "
+                f"The ensemble's {system.title} cannot go on inside it without losing tasks. "
                 "Go on from each member by itself, and join them again with `hateful-memes ensemble`."
             )
     for index, (system, member) in enumerate(zip(systems, ensemble.members, strict=True)):

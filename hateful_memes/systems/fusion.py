@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from hateful_memes.checkpoint.folder import Checkpoint
 from hateful_memes.data.recognition import meme_keys
@@ -42,10 +41,10 @@ def fusion(context: BuildContext) -> TrainedSystem:
         parent, base_models = None, [settings.fusion_model, settings.sentence_model]
     if any(meme.image is None for meme in memes):
         model.config.picture_optional = processor.picture_optional = True
-    views, thumbnails = embed_views(model, processor, memes)
+    views = embed_views(model, processor, memes)
     fitted = on_main(lambda: fit_head(views, model.head.widths, tasks, gold, groups_of(memes), parent))
     model.head, model.config.rank, judged = fitted.head, fitted.head.components.shape[1], gold[fitted.judged]
-    model.memory = memory_of(memes, gold, views.owners.tolist(), model.keys_of(views.vectors, thumbnails))
+    model.memory = memory_of(memes, gold, views.owners.tolist(), {"meme": model.head.join(views.vectors)})
     details = {
         "hyperparameters": {
             "rank": model.config.rank,
@@ -81,8 +80,8 @@ def inherited_head(model: FusionModel, tasks: Sequence[Task]) -> FusionHead:
     return head
 
 
-def embed_views(model: FusionModel, processor: MemeProcessor, memes: Sequence[Meme]) -> tuple[Views, Tensor]:
-    """The vectors and the thumbnail of every view. Each encoder has its own cache, so replacing one keeps the rest."""
+def embed_views(model: FusionModel, processor: MemeProcessor, memes: Sequence[Meme]) -> Views:
+    """The vectors of every view. Each encoder has its own cache, so replacing one keeps the rest."""
     owners, windows, frames = zip(*all_views(encode(model, processor, memes)), strict=True)
     if model.text_encoder is None:
         texts = [embed_windows(model.sentence_encoder, processor, windows)]
@@ -94,5 +93,5 @@ def embed_views(model: FusionModel, processor: MemeProcessor, memes: Sequence[Me
             embed_windows(model.sentence_encoder, MemeProcessor(processor.sentence_tokenizer), sentences),
         ]
     no_picture = torch.zeros(model.image_encoder.width)
-    vectors, thumbnails = model.split(torch.stack([no_picture if each is None else each for each in frames]), *texts)
-    return Views(vectors, torch.tensor(owners)), thumbnails
+    pictures = torch.stack([no_picture if each is None else each for each in frames])
+    return Views(torch.cat([pictures, *texts], dim=1), torch.tensor(owners))

@@ -7,22 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hateful_memes.memory.added_memes import AddedMeme, labels_in
 from hateful_memes.models.config import config_fields, part_config, tasks_in
 from hateful_memes.models.labels import Task, label_names, task_columns
-from hateful_memes.models.memory import Memory
 from hateful_memes.systems.context import BuildContext, TrainedSystem
 from hateful_memes.training.optimiser import label_layer, prior_logits
-
-
-def added_memes(model: Any) -> list[AddedMeme]:
-    """The memes that were added to a model's memory, oldest first."""
-    memory, tasks = getattr(model, "memory", Memory()), tasks_in(model.config)
-    rows = {str(memory.ids[row]): row for row in range(memory.first_added, len(memory))}
-    return [
-        AddedMeme(memory.pictures[id_], memory.texts[row], labels_in(memory.columns["labels"][row], tasks))
-        for id_, row in rows.items()
-    ]
 
 
 def shared_columns(earlier: Sequence[Task], tasks: Sequence[Task]) -> dict[int, int]:

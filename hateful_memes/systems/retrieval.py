@@ -8,7 +8,6 @@ from transformers import PreTrainedModel
 
 from hateful_memes.memory.rows import fill_memory
 from hateful_memes.models.config import tasks_in
-from hateful_memes.models.errors import UserError
 from hateful_memes.models.modeling_mnn import MnnModel
 from hateful_memes.models.modeling_rac import NO_TOKEN, RacModel
 from hateful_memes.models.processor import MemeProcessor
@@ -21,7 +20,6 @@ from hateful_memes.systems.inheritance import carried_over, parent_for_tasks
 def nearest_neighbours(context: BuildContext, text: Any, processor: MemeProcessor, text_name: str) -> TrainedSystem:
     model = MnnModel.from_encoders(context.tasks, text, fine_tuned_image_encoder(context, processor))
     fill_memory(model, processor, context.train.memes, context.train.gold)
-    _require_whole_labels(model)
     return TrainedSystem(model, processor, [text_name, context.settings.image_model])
 
 
@@ -40,13 +38,7 @@ def retrieval_augmented(context: BuildContext, retriever: PreTrainedModel, train
 def parent_with_more_neighbours(context: BuildContext) -> TrainedSystem:
     """The encoders stay as they are, since the pictures of the parent's memory cannot be embedded again."""
     trained, _ = _parent_with_larger_memory(context)
-    _require_whole_labels(trained.model)
     return trained
-
-
-def _require_whole_labels(model: MnnModel) -> None:
-    if model.memory.columns["labels"].isnan().any():
-        raise UserError("MNN needs every meme labelled for every task. Train one --task at a time, and join them.")
 
 
 def parent_with_more_texts(context: BuildContext) -> TrainedSystem:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hateful_memes.checkpoint.folder import save_checkpoint
-from hateful_memes.memory.added_memes import AddedMeme, as_memory, extended, memes_to_keep
+from hateful_memes.memory.added_memes import keep_added, memes_to_keep
+from hateful_memes.models.added import AddedMeme
 from hateful_memes.runtime.processes import on_main
 from hateful_memes.systems.context import BuildContext, TrainedSystem
 from hateful_memes.systems.declaration import System
@@ -49,10 +50,7 @@ class SystemRun:
             trained.model.config.system = self.system.name  # It may have been built by another system's builder.
             validation = trained.scores(splits.validation) if len(splits.validation.gold) else splits.validation.gold
             held_out = {name: trained.scores(split) for name, split in splits.held_out.items()}
-            if added:  # After the scoring, which they would flatter if they came from a held-out split.
-                trained.model.memory = extended(
-                    trained.model.memory, as_memory(trained.model, trained.processor, added)
-                )
+            keep_added(trained.model, trained.processor, added)
             record = self._save(trained, validation, held_out)
             report("held_out", {name: results["scores"] for name, results in record["held_out"].items()})
         return held_out

@@ -9,7 +9,7 @@ from typing import Any
 
 from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint, save_checkpoint
 from hateful_memes.checkpoint.run_record import RunRecord
-from hateful_memes.memory.added_memes import memes_to_keep
+from hateful_memes.memory.added_memes import added_memes, keep_added, memes_to_keep
 from hateful_memes.models.errors import UserError
 from hateful_memes.systems.combining import all_same, combine
 from hateful_memes.workflows.calibrate import Data, calibrate
@@ -38,6 +38,7 @@ def ensemble(
     memes_to_keep(Path(output_dir), None, [])
     members = [load_checkpoint(model) for model in models]
     model, processor = combine([(member.model, member.processor) for member in members])
+    keep_added(model, processor, [meme for member in members for meme in added_memes(member.model)])
     record = _joined_record([member.model.config.to_dict() for member in members])
     model.config.run = record.to_json()
     trained_on = set().union(*(member.trained_on for member in members))

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from datasets import Dataset
-from torch import nn
 
 from hateful_memes.checkpoint.folder import Checkpoint
 from hateful_memes.data.columns import gold_of, memes_of, require_images
-from hateful_memes.data.recognition import meme_keys, picture_keys
+from hateful_memes.data.recognition import meme_keys
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.modeling_base import memories
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.runtime.processes import progress
 
@@ -54,23 +52,14 @@ def score_labelled(classify: MemeClassificationPipeline, split: Dataset) -> Labe
 
 
 def known_keys(checkpoint: Checkpoint) -> set[str]:
-    """The `meme_keys` of the memes that trained or calibrated a model, and of those that were added to it."""
+    """The `meme_keys` of the memes that trained or calibrated a model. An added meme shows as a `match`."""
     if not checkpoint.trained_on:
         log.warning(
             "This checkpoint has no list of its training memes, so it cannot tell them from new ones. "
             "Make sure that the data holds none of them."
         )
-    return checkpoint.trained_on | _added_to_memory(checkpoint.model)
+    return checkpoint.trained_on
 
 
 def seen_in(split: Dataset, known: set[str]) -> np.ndarray:
     return np.array([not keys.isdisjoint(known) for keys in meme_keys(split)], dtype=bool)
-
-
-def _added_to_memory(model: nn.Module) -> set[str]:
-    return {
-        key
-        for memory in memories(model).values()
-        for id_, text in zip(memory.ids[memory.first_added :], memory.texts[memory.first_added :], strict=True)
-        for key in picture_keys(memory.pictures[str(id_)], text)
-    }

@@ -13,13 +13,13 @@ import torch
 
 from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint
 from hateful_memes.checkpoint.run_record import RunRecord
-from hateful_memes.memory.added_memes import AddedMeme
+from hateful_memes.memory.added_memes import added_memes
+from hateful_memes.models.added import AddedMeme
 from hateful_memes.models.config import tasks_in
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
 from hateful_memes.models.modeling_base import memories
 from hateful_memes.systems.declaration import System
-from hateful_memes.systems.inheritance import added_memes
 from hateful_memes.systems.registry import system_named
 from hateful_memes.systems.settings import Settings, public_name
 

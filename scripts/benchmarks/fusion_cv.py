@@ -120,13 +120,13 @@ def main() -> None:
     train, validation = plan.train, plan.validation
     settings = Settings(fusion_model=args.fusion_model, sentence_model=args.sentence_model)
     model, processor = untrained_fusion(settings, train.tasks)
-    views, groups = embed_views(model, processor, train.memes)[0], groups_of(train.memes)
+    views, groups = embed_views(model, processor, train.memes), groups_of(train.memes)
     for seed in args.seed or [1]:
         print(f"\n{len(train.memes):,} memes, fold seed {seed}")
         report(cross_validate(views, model.head.widths, train.tasks, train.gold, groups, seed), train.gold)
 
     head = fit_head(views, model.head.widths, train.tasks, train.gold, groups).head
-    scores = fusion_scores(head, views, train.gold, embed_views(model, processor, validation.memes)[0])[FUSION]
+    scores = fusion_scores(head, views, train.gold, embed_views(model, processor, validation.memes))[FUSION]
     print(f"\nFusion's ROC AUC on {plan.validation_name}: {with_interval(scores, None, validation.gold)}")
 
 

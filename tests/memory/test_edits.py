@@ -1,15 +1,24 @@
 import io
 import json
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import hateful_memes
 from hateful_memes import UserError, add_to_memory, list_memory, remove_from_memory
-from hateful_memes.models.memory import MEMORY_FILE
+from hateful_memes.memory.added_memes import added_memes, has_key_of
+from hateful_memes.memory.edits import added_labels, keep_memory_in
+from hateful_memes.models.added import label_row
+from hateful_memes.models.labels import WOAH_TASKS
+from hateful_memes.models.memory import ADDED_FILE, MEMORY_FILE
+from tests.results import scores
+from tests.test_stored import MEMES as STORED_MEMES
+from tests.test_stored import STORED
 
 WORDS, OTHER_WORDS = "time for jazz on a monday", "never enough cake with the family"
 both_systems = pytest.mark.parametrize("system", ["fusion", "mnn-base"])
@@ -28,10 +37,6 @@ def degraded(image):
 
 def meme(seed, labels=(), text=WORDS):
     return {"image": picture(seed), "text": text, "labels": list(labels)}
-
-
-def scores(classify, *memes):
-    return np.array([[entry["score"] for entry in result] for result in classify(list(memes))])
 
 
 def certain_labels(classify, meme):
@@ -58,14 +63,17 @@ def classify(folder):
 
 @both_systems
 def test_added_meme_counts_at_once_and_removal_restores_scores(classify, folder, test_memes):
-    before = scores(classify, meme(0), *test_memes)
+    before = scores(classify([meme(0), *test_memes]))
     ids = add_to_memory(classify, [meme(0, ["picnic", "leafy"])])
     assert certain_labels(classify, meme(0)) == ["picnic", "leafy"]
     assert certain_labels(hateful_memes.pipeline(folder, precision="fp32"), meme(0)) == ["picnic", "leafy"]
-    assert list_memory(folder) == [{"id": ids[0], "added": True, "text": WORDS, "labels": ["picnic", "leafy"]}]
+    tasks = {"picnic": ["picnic"], "theme": ["leafy"], "sticker": []}
+    listed = {"id": ids[0], "added": True, "text": WORDS, "labels": ["picnic", "leafy"], "tasks": tasks}
+    assert list_memory(folder) == [listed]
+    np.testing.assert_allclose(scores(classify(test_memes)), before[1:], atol=1e-5)
 
     remove_from_memory(classify, ids)
-    np.testing.assert_allclose(scores(classify, meme(0), *test_memes), before, atol=1e-6)
+    np.testing.assert_allclose(scores(classify([meme(0), *test_memes])), before, atol=1e-6)
     assert list_memory(folder) == []
 
 
@@ -101,7 +109,7 @@ def test_same_content_has_one_entry_with_the_last_labels(folder):
 def test_every_frame_and_window_of_an_added_meme_counts(classify):
     file = io.BytesIO()
     picture(0).save(file, "GIF", save_all=True, append_images=[picture(1)])
-    long = {"image": file.getvalue(), "text": f"{WORDS} {OTHER_WORDS} " * 4, "labels": []}
+    long = {"image": file.getvalue(), "text": f"{WORDS} {OTHER_WORDS} " * 50, "labels": []}
     assert len(classify.processor.windows(long["text"])) > 1
     add_to_memory(classify, [long])
     assert certain_labels(classify, long) == []
@@ -116,13 +124,13 @@ def test_blank_picture_without_words_can_be_added(classify):
 def test_checkpoint_without_memory_works_and_can_be_taught(folder, test_memes):
     (folder / MEMORY_FILE).unlink()
     classify = hateful_memes.pipeline(folder, precision="fp32")
-    before = scores(classify, *test_memes)
+    before = scores(classify(test_memes))
     assert before.std(axis=0).max() > 1e-3
     ids = add_to_memory(classify, [meme(0, ["picnic"])])
     assert certain_labels(classify, meme(0)) == ["picnic"]
-    np.testing.assert_array_equal(scores(classify, *test_memes), before)
+    np.testing.assert_array_equal(scores(classify(test_memes)), before)
     remove_from_memory(classify, ids)
-    assert not (folder / MEMORY_FILE).exists()
+    assert not (folder / ADDED_FILE).exists()
 
 
 def test_edits_at_once_lose_nothing(folder):
@@ -136,17 +144,104 @@ def test_edits_at_once_lose_nothing(folder):
     assert sorted(row["id"] for row in list_memory(folder)) == sorted(ids)
 
 
-def test_interrupted_edit_changes_nothing(classify, folder, monkeypatch):
-    def write_half(_, path):
-        path.write_bytes(b"half a file")
-        raise KeyboardInterrupt
+def test_a_killed_edit_changes_nothing_and_leaves_nothing(classify, folder):
+    ids, files = add_to_memory(classify, [meme(0, ["picnic"])]), sorted(folder.iterdir())
+    before = (folder / ADDED_FILE).read_bytes()
+    killed = """
+import os, sqlite3, sys
+database = sqlite3.connect(sys.argv[1])
+database.execute("DELETE FROM memes")
+database.execute("INSERT INTO pictures VALUES ('spills to disk', zeroblob(9000000))")
+os._exit(1)"""
+    subprocess.run([sys.executable, "-c", killed, folder / ADDED_FILE], check=False)
+    assert (folder / ADDED_FILE).read_bytes() != before
+    assert [row["id"] for row in list_memory(folder)] == ids
+    assert (sorted(folder.iterdir()), (folder / ADDED_FILE).read_bytes()) == (files, before)
 
-    before = (folder / MEMORY_FILE).read_bytes()
-    monkeypatch.setattr("hateful_memes.models.modeling_base.save_file", write_half)
-    with pytest.raises(KeyboardInterrupt):
-        add_to_memory(classify, [meme(0, ["picnic"])])
-    assert (folder / MEMORY_FILE).read_bytes() == before
-    assert certain_labels(classify, meme(0)) is None
+
+def test_an_edit_writes_only_its_own_meme_and_reaches_other_pipelines(classify, folder):
+    add_to_memory(folder, [meme(0, ["picnic"])])
+    stamps = [(folder / MEMORY_FILE).stat().st_mtime_ns, (folder / ADDED_FILE).stat().st_ino]
+    assert certain_labels(classify, meme(0)) == ["picnic"]
+    ids = add_to_memory(folder, [meme(1, ["leafy"], "a secret recipe")])
+    assert certain_labels(classify, meme(1, text="a secret recipe")) == ["leafy"]
+    remove_from_memory(folder, ids)
+    assert certain_labels(classify, meme(1, text="a secret recipe")) is None
+    assert [(folder / MEMORY_FILE).stat().st_mtime_ns, (folder / ADDED_FILE).stat().st_ino] == stamps
+    assert b"a secret recipe" not in (folder / ADDED_FILE).read_bytes()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_metadata_is_not_kept(kind, classify, folder):
+    file, exif = io.BytesIO(), Image.Exif()
+    exif[ExifTags.Base.Artist], exif[ExifTags.Base.Orientation] = "a private name", 6
+    picture(0).rotate(90).save(file, kind, exif=exif, comment="a private name", xmp=b"a private name")
+    add_to_memory(classify, [{**meme(0, ["picnic"]), "image": file.getvalue()}])
+    assert b"a private name" not in (folder / ADDED_FILE).read_bytes()
+    assert certain_labels(classify, meme(0)) == ["picnic"]
+
+
+def test_a_task_without_a_label_keeps_the_models_scores(classify):
+    before = classify(meme(0))
+    add_to_memory(classify, [{**meme(0), "labels": {"picnic": ["picnic"]}}])
+    expected = [1 if entry["task"] == "picnic" else entry["score"] for entry in before]
+    np.testing.assert_allclose(scores(classify(meme(0))), expected, atol=1e-5)
+    assert added_labels(classify, picture(0), WORDS) == {"picnic": ["picnic"]}
+
+
+def test_harmless_clears_all_three_woah_tasks_and_hateful_sets_one():
+    tasks = list(WOAH_TASKS.values())
+    np.testing.assert_array_equal(label_row({"hate": []}, tasks), [0] * 13)
+    np.testing.assert_array_equal(label_row({"hate": ["hateful"]}, tasks), [1] + [np.nan] * 12)
+
+
+def test_a_memory_kept_elsewhere_leaves_the_model_alone_and_serves_another(classify, folder, checkpoint, tmp_path):
+    own = add_to_memory(classify, [meme(0, ["picnic"])])
+    keep_memory_in(classify, tmp_path / "store")
+    add_to_memory(classify, [meme(1, ["leafy"], text="")])
+    assert certain_labels(classify, meme(0)) == ["picnic"]
+    remove_from_memory(classify, own)
+    assert [row["id"] for row in list_memory(folder)] == own
+
+    other = hateful_memes.pipeline(checkpoint("mnn-base"), precision="fp32")
+    keep_memory_in(other, tmp_path / "store")
+    assert [certain_labels(other, meme(1, text="")), len(list_memory(other))] == [["leafy"], 1]
+
+
+def test_a_memory_of_format_1_matches_and_is_upgraded_by_its_first_edit(tmp_path):
+    folder = shutil.copytree(STORED / "format-1" / "fusion", tmp_path / "model")
+    classify, (listed,) = hateful_memes.pipeline(folder, precision="fp32"), list_memory(folder)
+    assert has_key_of(classify.model, classify.processor, added_memes(classify.model)[0])
+    assert classify(STORED_MEMES[2])[0]["match"] == listed["id"]
+    exported = hateful_memes.export(folder, output_dir=tmp_path / "exported")
+    for each in exported, classify:
+        add_to_memory(each, [meme(0)])
+        assert list_memory(each)[1:] == [listed]
+    assert classify(STORED_MEMES[2])[0]["match"] == listed["id"]
+    assert json.loads((folder / "config.json").read_text())["format_version"] > 1
+    remove_from_memory(folder, [row["id"] for row in list_memory(folder)])
+    assert [row for row in list_memory(folder, training=True) if row["id"] == listed["id"]] == []
+
+
+def test_exported_memes_are_data(classify, folder, checkpoint, command, tmp_path):
+    partly = {**meme(1, text=OTHER_WORDS), "labels": {"picnic": []}}
+    add_to_memory(classify, [meme(0, ["picnic", "leafy"]), partly, meme(2, text="")])
+    assert command("memory", "export", folder, "--output-dir", tmp_path / "data").status == 0
+    added = command("memory", "add", checkpoint("fusion"), tmp_path / "data", "--output-dir", tmp_path / "copy")
+    assert (added.status, list_memory(checkpoint("fusion"))) == (0, [])
+    again, before = ({row["text"]: row["tasks"] for row in list_memory(each)} for each in (tmp_path / "copy", folder))
+    assert again == before
+
+
+def test_the_starter_is_read_only(command, demo_folder):
+    refused = command("memory", "add", "starter", demo_folder)
+    assert (refused.status, "--output-dir" in refused.err) == (2, True)
+
+
+def test_an_ensemble_keeps_the_added_memes_of_its_members(folder, checkpoint, tmp_path):
+    add_to_memory(folder, [meme(0, ["picnic"])])
+    hateful_memes.ensemble([checkpoint("fusion"), folder], output_dir=tmp_path / "joined")
+    assert certain_labels(hateful_memes.pipeline(tmp_path / "joined", precision="fp32"), meme(0)) == ["picnic"]
 
 
 @both_systems
@@ -177,6 +272,7 @@ def test_retraining_that_would_lose_added_memes_is_refused(options, reason, fold
         ([], "found none"),
         ([meme(0), meme(1, ["picknick"])], "picknick"),
         ([{"image": picture(0), "text": WORDS}], "Expected each meme as"),
+        ([{**meme(0), "labels": {"hate": []}}], "Expected tasks among"),
         ([meme(0), {**meme(1), "image": b"not a picture"}], "image"),
     ],
 )
@@ -197,7 +293,7 @@ def test_commands(folder, command, tmp_path, demo_folder):
     table, row = tmp_path / "new.jsonl", {"img": "new.png", "text": WORDS, "picnic": 1, "theme": [], "sticker": []}
     table.write_text(json.dumps(row))
     (id_,) = command("memory", "add", folder, table).out.split()
-    assert command("memory", "list", folder).rows == [{"id": id_, "added": True, "text": WORDS, "labels": ["picnic"]}]
+    assert [(row["id"], row["labels"]) for row in command("memory", "list", folder).rows] == [(id_, ["picnic"])]
     assert len(command("memory", "list", folder, "--all").rows) == 43
 
     refused = command("memory", "remove", folder, id_, "no-such-id")
