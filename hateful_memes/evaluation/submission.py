@@ -11,11 +11,11 @@ import numpy as np
 from hateful_memes.data.ids import IdIndex
 from hateful_memes.data.label_values import label_key
 from hateful_memes.data.options import PathName
-from hateful_memes.data.records import cell_text
-from hateful_memes.data.tables import Row, read_rows
+from hateful_memes.data.rows import Row, cell_text
+from hateful_memes.data.tables import read_rows
 from hateful_memes.evaluation.task_scores import EmptyScores
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.labels import Task, task_columns
+from hateful_memes.models.labels import HATE, Task, task_columns
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +131,7 @@ class Submission:
 
 
 def read_predictions(path: PathName) -> Submission:
-    """Read what `predict` writes, or any other file in the submission format."""
+    """Read what `predict` writes, any other file in the submission format, or the challenge's `id,proba,label`."""
     file, rows, failed = Path(path).expanduser(), [], []
     labels: dict[str, dict[str, str]] = {}
     for row in read_rows(file):
@@ -141,7 +141,7 @@ def read_predictions(path: PathName) -> Submission:
         if row.values.get("error"):
             failed.append(id or "")
             continue
-        given = {key.removeprefix(PREFIX): value for key, value in row.values.items() if key.startswith(PREFIX)}
+        given = _by_task(row.values)
         if not id or not given or not all(isinstance(value, dict) and value for value in given.values()):
             raise UserError(
                 f"{row.where}: expected an id and scores by label, as in {_EXAMPLE}, but found the fields "
@@ -157,6 +157,22 @@ def read_predictions(path: PathName) -> Submission:
         found = f"only {len(failed):,} error rows" if failed else "none"
         raise UserError(f"Expected predictions in {file}, but found {found}. Run `predict` again.")
     return Submission(file.name, rows, {task: list(names.values()) for task, names in labels.items()}, failed)
+
+
+def _by_task(values: dict[str, Any]) -> dict[str, Any]:
+    """A row's scores by task and then by label, whether they are nested or in columns such as `pred_hate.hateful`."""
+    tasks = [key.removeprefix("labels.") for key in values if key.startswith("labels.")]  # A name may hold a dot.
+    given: dict[str, Any] = {}
+    for key, value in values.items():
+        if not key.startswith(PREFIX):
+            continue
+        name = key.removeprefix(PREFIX)
+        if isinstance(value, dict) or "." not in name:
+            given[name] = value
+        else:
+            task = max((task for task in tasks if name.startswith(f"{task}.")), key=len, default=name.partition(".")[0])
+            given.setdefault(task, {})[name.removeprefix(f"{task}.")] = value
+    return {HATE.name: {HATE.labels[0]: values["proba"]}} if not given and "proba" in values else given
 
 
 def _probability(value: Any, label: str, row: Row) -> float:

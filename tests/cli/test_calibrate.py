@@ -129,7 +129,8 @@ def test_added_memes_stay_and_their_copies_still_pass(command, checkpoint, demo_
     added = hateful_memes.list_memory(model)
     found = hateful_memes.calibrate(model, demo_folder, on="test", max_fpr=0.5, prevalence=0.001)
     assert (found["memes"], found["left_out_as_seen"], hateful_memes.list_memory(model)) == (10, 1, added)
-    assert command("predict", model, demo_folder / "test.jsonl").rows[0]["labels"]["picnic"] == ["picnic"]
+    copy = command("predict", model, demo_folder / "test.jsonl").rows[0]
+    assert (copy["labels"]["picnic"], copy["pred_picnic"]["picnic"] > 0.99999) == (["picnic"], True)
     refused = command("calibrate", checkpoint("fusion"), demo_folder, "--output-dir", model, "--overwrite")
     assert (refused.status, hateful_memes.list_memory(model)) == (2, added)
 

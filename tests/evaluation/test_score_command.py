@@ -11,6 +11,7 @@ from hateful_memes.cli.main import main
 from hateful_memes.data.labelled import read_labelled
 from hateful_memes.evaluation.scores import score_tasks
 from hateful_memes.evaluation.submission import prediction_fields, read_predictions
+from hateful_memes.inference.tables import TABLE_WRITERS
 from hateful_memes.models.labels import HATE, PC, Task
 
 GOLD = [{"id": "01", "label": 1}, {"id": "02", "label": 0}, {"id": "03", "label": 0}]
@@ -126,3 +127,32 @@ def test_counting_its_repeats_gives_the_organisers_figures(real_data):
     empty_scores = {task: scores[rows] for task, scores in aligned.empty_scores.items()}
     result = score_tasks(table.tasks, aligned.scores[rows], table.gold(table.tasks)[rows], empty_scores=empty_scores)
     assert [round(task["roc_auc"], 6) for task in result.values()] == [0.703196, 0.851173, 0.870857]
+
+
+@pytest.mark.parametrize("suffix", TABLE_WRITERS)
+def test_tables_that_predict_writes_score_like_its_lines(files, tmp_path, suffix):
+    ids, passed = ["007", "=1+1", "9/11"], {"hate": [], "v1.2": []}
+    rows = [
+        hate(id, score) | {"pred_v1.2": {"St. Bernard": score, "cat": 0.5}, "labels": passed}
+        for id, score in zip(ids, (0.9, 0.1, 0.6), strict=True)
+    ]
+    gold = [{"id": id, "label": int(id == "007"), "v1.2": ["St. Bernard" if id == "9/11" else "cat"]} for id in ids]
+    lines, gold = files([*rows, {"id": "other", "error": "No picture."}], gold)
+    TABLE_WRITERS[suffix](tmp_path / "predictions.jsonl", tmp_path / f"table{suffix}")
+    ours, expected = (
+        hateful_memes.score(file, gold, label_columns=["label", "v1.2"])
+        for file in (tmp_path / f"table{suffix}", lines)
+    )
+    assert len(expected) == 2
+    assert json.dumps(ours).lower() == json.dumps(expected).lower()
+
+
+def test_the_challenges_table_is_scored_by_its_probabilities(files, tmp_path):
+    (tmp_path / "answers.csv").write_text("id,proba,label\n3,0.6,0\n1,0.9,0\n2,0.1,0\n")
+    assert hateful_memes.score(tmp_path / "answers.csv", files(PREDICTIONS)[1]) == hateful_memes.score(
+        *files(PREDICTIONS)
+    )
+
+
+def test_a_meme_without_labels_needs_no_prediction(files):
+    assert hateful_memes.score(*files(PREDICTIONS, [*GOLD, {"id": "04", "label": None}]))["hate"]["memes"] == 3
