@@ -100,7 +100,7 @@ class ImageFinder:
         return IdIndex((path.stem, str(path)) for path in reversed(files))
 
     def holding(self, names: Sequence[str], table: Path, share: float) -> "ImageFinder | None":
-        """This finder if it finds more than that share of the names, or else that of the subfolder with nearly all."""
+        """This finder if it finds more than that share of the names, or one that finds nearly all in subfolders."""
 
         def holds(finder: ImageFinder, share: float) -> bool:
             return sum(bool(finder.find(name)) for name in names) > share * len(names)
@@ -113,15 +113,17 @@ class ImageFinder:
             for path in visible(Path(root))
             if os.access(path, os.R_OK | os.X_OK) and path.is_dir()
         )
-        found = [folder for folder in folders if holds(ImageFinder([folder]), 0.9)]
         # Each split may have its own 1.jpg, so the folder of another split is never taken.
         split = split_in(table.stem)
-        found = [path for path in found if split_in(path.name) == split] or [
-            path for path in found if not (split and split_in(path.name))
-        ]
+        own = [folder for folder in folders if not split or split_in(folder.name) in (split, None)]
+        found = [folder for folder in own if holds(ImageFinder([folder]), 0.9)]
+        found = [folder for folder in found if split_in(folder.name) == split] or found
         if len(found) > 1:
             raise UserError(f"The images of {table} could be in {a_few(found)}. Name their folder with --image-dir.")
-        return ImageFinder(found, self._within) if found else None
+        if found:
+            return ImageFinder(found, self._within)
+        is_sorted = own and all(map(has_picture_suffix, names)) and holds(ImageFinder(own), 0.9)
+        return _SortedImages(own, self._within) if is_sorted else None
 
     def _places(self, name: str) -> Iterator[str]:
         """Where a name leads."""
@@ -171,3 +173,14 @@ class ImageFinder:
     def _is_inside(self, path: str) -> bool:
         normal = Path(os.path.normpath(path))
         return any(normal.is_relative_to(root) for root in [*self._roots, str(self._within)])
+
+
+class _SortedImages(ImageFinder):
+    """Images that were sorted into folders, as by class. A name that two folders have is refused."""
+
+    def _places(self, name: str) -> Iterator[str]:
+        places = list(dict.fromkeys(super()._places(name)))
+        found = list(filter(is_present, places))
+        if len(found) > 1:
+            raise UserError(f"the image {name!r} could be {found[0]} or {found[1]}. Write its folder before its name.")
+        yield from found or places

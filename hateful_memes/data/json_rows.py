@@ -1,4 +1,4 @@
-"""Rows from JSON: one object on each line, an array, or the shapes that pandas and Label Studio write."""
+"""Rows from JSON: one object on each line, an array, or the shapes that pandas and annotation tools write."""
 
 import json
 from collections import Counter
@@ -89,9 +89,17 @@ def _is_label_studio(item: Any) -> bool:
 
 
 def _flat(item: Any) -> Any:
-    """A Label Studio task as one row. Where its annotators differ, more than half of them decide, or nobody."""
-    if not _is_label_studio(item):
-        return item
+    """An annotation tool's record as a plain row. Prodigy's `label` is only the question that was put."""
+    match item:
+        case {"answer": "accept" | "reject" | "ignore" as answer, "accept": list(choices), **rest}:
+            return rest | {"accept": {"choices": choices} if answer == "accept" else None}
+        case {"answer": "accept" | "reject" | "ignore" as answer, "label": str(label), **rest}:
+            return rest | {label: None if answer == "ignore" else {"choices": [label] * (answer == "accept")}}
+    return _from_label_studio(item) if _is_label_studio(item) else item
+
+
+def _from_label_studio(item: dict[str, Any]) -> dict[str, Any]:
+    """Where its annotators differ, more than half of them decide, or nobody."""
     done = [one for one in item["annotations"] if isinstance(one, dict) and not one.get("was_cancelled")]
     done = [one for one in done if one.get("ground_truth")] or done
     answers: dict[str, Counter[str]] = {}

@@ -128,7 +128,7 @@ def read_splits(
     used, result = frozenset(column for columns in found.values() for column in columns), {}
     for name, own in splits.items():
         table = source.tables[name if name in files else "train"][0]
-        roles = _roles(own, reader.roles[table], found, split_column)
+        roles = _roles(own, reader.roles[table], found, split_column, options.captions)
         result[name] = LabelledTable(table.path.name, own, labels[name], used, roles, lenient)
     return result
 
@@ -158,7 +158,7 @@ def _settled(record: Record, number: int) -> Record:
 
 
 def _roles(
-    records: Sequence[Record], roles: Roles, tasks: Mapping[Task, list[str]], split: str | None
+    records: Sequence[Record], roles: Roles, tasks: Mapping[Task, list[str]], split: str | None, captions: object
 ) -> dict[str, str]:
     left = dict.fromkeys(name for record in records for name in record.row.values)
     memes = [record.meme for record in records]
@@ -171,6 +171,7 @@ def _roles(
         "id": "(row numbers)" if all(record.numbered for record in records) else "id",
         "text": roles.text if any(meme.text is not None for meme in memes) else "(read from the pictures)",
         "image": roles.images[0] + absent if any(meme.image for meme in memes) else "(none)",
+        **({"caption": "caption"} if any(meme.caption for meme in memes) and not captions else {}),
         **({"split": split} if split else {}),
         **labels,
         **({"not used": a_few(unused)} if unused else {}),

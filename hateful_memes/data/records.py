@@ -9,7 +9,7 @@ from typing import Any
 from hateful_memes.data.ids import IdIndex, written_id
 from hateful_memes.data.image_files import ImageFinder
 from hateful_memes.data.options import COLUMN_OPTIONS, PathName, ReadOptions, column_name
-from hateful_memes.data.roles import Roles, find_roles
+from hateful_memes.data.roles import Roles, find_roles, only_item
 from hateful_memes.data.rows import IMAGE_COLUMNS, KNOWN_COLUMNS, Row, a_few, cell_text
 from hateful_memes.data.sources import Source
 from hateful_memes.data.tables import Table, read_rows
@@ -142,6 +142,10 @@ class MemeReader:
         plain_text(text or "")  # Refuses a text past the limit.
         cells: list[Any] = [id if name == "id" else values.pop(name, None) for name in roles.images]
         cell: Any = next((cell for cell in cells if cell is not None), None)
+        if isinstance(cell := only_item(cell) if cell != [] else None, list):
+            raise UserError(
+                f"expected one picture in {roles.images[0]!r}, but found {len(cell)}. Give each its own row."
+            )
         if isinstance(cell, dict):  # As `datasets` stores an image.
             cell = cell.get("bytes") or cell.get("path")
         name = None if isinstance(cell, bytes) else (_text(cell, roles.images[0]) or "").strip()

@@ -14,6 +14,7 @@ from hateful_memes.models.errors import UserError
 _TAKEN = ("text", "caption", "set_name", "label", "labels", "pc", "attack", "error")
 _TEXT_NAME = re.compile(r"(?<!con)text|transcri|(?<![a-z])ocr|tweet|sentence")
 _OTHER_TEXT_NAME = re.compile(r"(?<![a-z])(label|alt|id|url|lang|language|type|source|colou?r|position)(?![a-z])")
+_DOUBTFUL_TEXT_NAME = re.compile(r"words|content|body|message|post|comment")
 _IMAGE_NAME = re.compile(r"image|img|pic|photo|file|path|meme|name")
 
 Cells = Mapping[str, list[Any]]  # The values of each column in a table's first rows, without the blanks.
@@ -33,7 +34,7 @@ def find_roles(table: Path, sample: Sequence[Row], options: ReadOptions, finder:
     cells: dict[str, list[Any]] = {}
     for row in sample:
         for name, value in row.values.items():
-            cells.setdefault(name, []).extend([] if value in (None, "") else [value])
+            cells.setdefault(name, []).extend([] if value in (None, "", []) else [only_item(value)])
     free = {name: v for name, v in cells.items() if guess and name not in (*_TAKEN, *options.named_columns)}
     usual = [column_name(options.image_column)] if options.image_column else [n for n in IMAGE_COLUMNS if n in cells]
     images, finder = _image_columns(table, cells, usual, free if options.image_column is None else {}, finder)
@@ -51,8 +52,11 @@ def find_roles(table: Path, sample: Sequence[Row], options: ReadOptions, finder:
             )
         images = ("id",)
     text = column_name(options.text_column or "text")
-    if options.text_column is None and text not in cells:
-        text = _text_column(table, {name: v for name, v in free.items() if name not in ("id", *images)}) or text
+    if options.text_column is None and not cells.get(text):
+        text = (
+            _text_column(table, {name: v for name, v in free.items() if name not in ("id", *images)}, text in cells)
+            or text
+        )
     if guess and text not in cells and not images and not options.text_column:
         raise UserError(
             f"Expected a column text or {' or '.join(IMAGE_COLUMNS)} in {table}, but found {a_few(cells)}. "
@@ -61,19 +65,26 @@ def find_roles(table: Path, sample: Sequence[Row], options: ReadOptions, finder:
     return Roles(text, images or IMAGE_COLUMNS, finder)
 
 
+def only_item(value: Any) -> Any:
+    """Data sets for vision-language models keep even one picture in a list."""
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
 def _mostly(values: Sequence[Any], test: Callable[[Any], object]) -> bool:
     return 2 * sum(bool(test(value)) for value in values) > len(values)
 
 
-def _is_embedded(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys() == {"bytes", "path"}
+def _is_picture(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_picture, value))
+    return (isinstance(value, dict) and value.keys() == {"bytes", "path"}) or has_picture_suffix(value)
 
 
 def _image_columns(
     table: Path, cells: Cells, usual: list[str], free: Cells, finder: ImageFinder
 ) -> tuple[tuple[str, ...], ImageFinder]:
     free = {name: values for name, values in free.items() if name not in usual}
-    files = [n for n, v in free.items() if _mostly(v, lambda value: _is_embedded(value) or has_picture_suffix(value))]
+    files = [n for n, v in free.items() if _mostly(v, _is_picture)]
     stems = [] if usual else [name for name in free if _IMAGE_NAME.search(name) and name not in files]
     ids = ["id"] if "id" in free and not usual else []
     # A column of bare numbers matches some files by chance, so nearly all of it must match.
@@ -94,7 +105,9 @@ def _finder_of(table: Path, values: list[Any], finder: ImageFinder, share: float
     return finder.holding([str(value).strip() for value in values], table, share)
 
 
-def _text_column(table: Path, free: Cells) -> str | None:
+def _text_column(table: Path, free: Cells, beside_blank: bool) -> str | None:
+    """With `beside_blank`, there is a column `text`, which is blank so far. It may be filled in further down."""
+
     def is_words(value: Any) -> bool:
         return isinstance(value, str) and any(map(str.isalpha, value)) and not has_picture_suffix(value)
 
@@ -109,11 +122,12 @@ def _text_column(table: Path, free: Cells) -> str | None:
     named = [name for name in named if _mostly(free[name], is_words)]
     prose = [name for name, values in free.items() if _mostly(values, is_prose)]
     prose = [name for name in prose if 2 * len(set(map(str, free[name]))) > len(free[name])]
-    if len(named) == 1 and (named[0] in prose or not prose):
+    doubtful = [name for name in free if _DOUBTFUL_TEXT_NAME.fullmatch(name) and _mostly(free[name], is_words)]
+    if len(named) == 1 and (named[0] in prose or not prose) and not beside_blank:
         return named[0]
-    if likely := list(dict.fromkeys([*named, *prose])):
+    if likely := named if beside_blank else list(dict.fromkeys([*named, *prose, *doubtful])):
         raise UserError(
-            f"{table} has no column `text`, but these may hold the memes' words: {a_few(likely)}. "
+            f"{table} has no words in a column `text`, but these may hold them: {a_few(likely)}. "
             'Name one with --text-column, or pass --text-column "" to read the words from the pictures.'
         )
     return None

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _SHARD = re.compile(r"(^|[-_ ]|part|shard|chunk)\d+$|-\d{5}-of-\d{5}")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 EXPORT_KEY = "hateful_memes"  # An exported Parquet file keeps its tasks and origin under this metadata key.
+_DESCRIPTIONS = ("dataset-metadata.json", "dataset_info.json", "dataset_infos.json")  # Of Kaggle and the Hub.
 _DEEPEST = 3  # Enough for a wrapping folder, `data/` and a folder per split.
 _WHERE_FROM = (
     "The Hateful Memes data comes from Meta, under its licence: give the zip or folder that you got there. "
@@ -125,7 +126,7 @@ def _find_tables(root: Path, shown: object) -> dict[str, list[Path]]:
 
 def _tables_among(entries: list[Path]) -> list[Path]:
     """A text file may be a note, and a workbook the origin of the table beside it, so those two give way."""
-    tables = [path for path in entries if is_table(path) and path.is_file()]
+    tables = [path for path in entries if is_table(path) and path.is_file() and path.name not in _DESCRIPTIONS]
     sure = {path.with_suffix("") for path in tables if path.suffix.lower() not in (".txt", ".xlsx")}
 
     def gives_way(path: Path) -> bool:

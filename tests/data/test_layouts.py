@@ -14,7 +14,7 @@ from hateful_memes.data.held_out import choose_splits
 from hateful_memes.data.load import as_loaded, load_table
 from hateful_memes.data.sources import locate
 from hateful_memes.models.labels import HATE, Task
-from tests.data.samples import picture, write
+from tests.data.samples import picture, write, write_rows
 
 
 @pytest.mark.parametrize(
@@ -54,6 +54,7 @@ def test_two_versions_of_a_split_are_refused(tmp_path):
 def test_class_folders(tmp_path, folders, task):
     for seed, folder in enumerate(folders):
         write(tmp_path / folder / "a.png", picture(seed))
+    write(tmp_path / "dataset-metadata.json", "{}")
     write(tmp_path / "README.txt", "Some memes, sorted.")
     memes = load_memes(tmp_path)
     gold = {
@@ -106,6 +107,11 @@ def test_label_studios_json(tmp_path):
     assert (memes["id"], memes_of(memes)[0].image) == ([5, 6, 7, 8], str(image))
     assert tasks_of(memes) == [Task("topic", ("food", "music"))]
     np.testing.assert_equal(gold_of(memes, tasks_of(memes)), [[1, 0], [0, 1], [np.nan] * 2, [np.nan] * 2])
+
+
+def test_prodigys_answers_decide_its_labels(tmp_path):
+    rows = [{"text": "tea", "label": "HATEFUL", "answer": answer} for answer in ("accept", "reject", "ignore")]
+    np.testing.assert_equal(gold_of(load_table(write_rows(tmp_path / "t.jsonl", rows)), [HATE]), [[1], [0], [np.nan]])
 
 
 def test_choices_are_not_taken_for_a_picture(tmp_path):

@@ -222,7 +222,7 @@ def test_changed_data_is_read_again(tmp_path):
         ({"a.csv": "", "b.csv": ""}, {}, "found a.csv, b.csv"),
         ({"train.csv": "", "train.jsonl": ""}, {}, "one table for the split 'train'"),
         ({"train.csv": "text,label\n"}, {}, "no rows"),
-        ({"train.csv": "words,label\na,1"}, {}, "found words, label. Name yours with --text-column"),
+        ({"train.csv": "phrase,label\na,1"}, {}, "found phrase, label. Name yours with --text-column"),
         ({"train.csv": "text,label\na,1"}, {"image_column": "pic"}, "spelling of --image-column"),
         ({"train.csv": "text,label\na,1"}, {"label_columns": ["spam"]}, "Expected a label column 'spam'"),
         ({"train.csv": "text,label\na,1"}, {"image_dir": "/no/such/folder"}, "--image-dir to be a folder or a zip"),

@@ -61,6 +61,16 @@ def test_pictures_named_like_the_ids_are_used_only_on_request(tmp_path):
     assert not has_images(load_table(path, image_column=""))
 
 
+def test_pictures_that_were_sorted_into_subfolders(tmp_path):
+    for n in ORDER:
+        write(tmp_path / "images" / f"kind{n % 2}" / f"{n}.jpg", picture(n))
+    path = write_rows(tmp_path / "t.jsonl", [{"images": [f"{n}.jpg"], "text": "tea"} for n in ORDER])
+    assert has_own_pictures(load_table(path))
+    write(tmp_path / "images" / "kind0" / "3.jpg", picture(0))
+    with pytest.raises(UserError, match=r"line 1: the image '3\.jpg' could be"):
+        load_table(path)
+
+
 def test_each_split_takes_the_pictures_of_its_own_folder(tmp_path):
     for seed, split in enumerate(["test", "val"]):
         write(tmp_path / f"{split}.csv", "image,text\n1.png,tea\n")
@@ -85,9 +95,11 @@ def test_a_header_needs_none_of_the_usual_names(tmp_path):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"img": "{n}.jpg", "body": "the words of meme {n}"}, "words: body. Name one with --text-column"),
+        ({"img": "{n}.jpg", "body": "the words of meme {n}"}, "them: body. Name one with --text-column"),
         ({"img": "{n}.jpg", "text_ocr": "t3a", "text_corrected": "tea"}, "text_ocr, text_corrected"),
         ({"text": "tea", "front": "{n}.jpg", "back": "{row}.jpg"}, "front, back. Name one with --image-column"),
+        ({"img": "{n}.jpg", "text": "", "ocr_text": "tea"}, "them: ocr_text"),
+        ({"img": "{n}.jpg", "content": "tea"}, "them: content"),
         ({"img": "/old/{row}/1.jpg"}, "could be either"),
     ],
 )
@@ -119,6 +131,12 @@ def test_a_column_gives_the_splits(tmp_path, column):
     ]
     assert list(choose_splits(tmp_path, {}, None, {})) == ["dev", "test"]
     assert len(load_table(path)) == len(choose_splits(tmp_path, {}, None, {"split_column": ""})[None]) == 6
+
+
+@pytest.mark.parametrize(("column", "values"), [("usage", ["Training", "PublicTest"]), ("is_test", [0, 1])])
+def test_a_column_that_hints_at_splits_is_not_passed_over(tmp_path, column, values):
+    with pytest.raises(UserError, match=f"in '{column}'.*--split-column"):
+        load_memes(with_splits(tmp_path / "t.csv", column, values))
 
 
 def test_an_unclear_column_of_splits_is_refused(tmp_path):
