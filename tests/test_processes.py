@@ -13,7 +13,7 @@ import pytest
 
 import hateful_memes
 from hateful_memes.data.demo import LABEL_COLUMNS
-from hateful_memes.runtime.hardware import has_bf16
+from hateful_memes.runtime import hardware
 from hateful_memes.systems.registry import BUILT_IN
 from tests.results import scores
 from tests.tiny import LABELS, as_arguments
@@ -36,6 +36,7 @@ def launch(*arguments, cache):
         port,
     ]
     settings = {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo", "HATEFUL_MEMES_CACHE": str(cache)}
+    settings["ATEN_CPU_CAPABILITY"] = "avx2"  # No bf16, whose rounding could make another epoch the best.
     command = [sys.executable, *map(str, [*torchrun, *arguments])]
     process = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, timeout=600)
     assert process.returncode == 0, process.stderr
@@ -88,12 +89,13 @@ def test_eleven_rows_in_give_those_rows_with_the_scores_of_one_process(system, l
     np.testing.assert_allclose(probabilities(rows), probabilities(alone), atol=1e-5)
 
 
-def test_the_batch_size_is_the_total_so_two_ranks_train_as_one(launched, demo_memes, steady, test_memes, tmp_path):
+def test_the_batch_size_is_the_total_so_two_ranks_train_as_one(
+    launched, demo_memes, steady, test_memes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(hardware, "has_bf16", lambda device: False)
     hateful_memes.train(demo_memes, "txtbert", output_dir=tmp_path, **steady)
     one, two = (hateful_memes.pipeline(folder, precision="fp32") for folder in (tmp_path, launched / "txtbert"))
-    np.testing.assert_allclose(
-        scores(one(test_memes)), scores(two(test_memes)), atol=0.02 if has_bf16(one.device) else 1e-4
-    )
+    np.testing.assert_allclose(scores(one(test_memes)), scores(two(test_memes)), atol=1e-4)
 
 
 def test_one_process_prints(checkpoint, demo_folder, tmp_path):

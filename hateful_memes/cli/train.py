@@ -1,11 +1,15 @@
 """Train a system and save it as a complete checkpoint."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from hateful_memes.cli.config_file import apply_config, save_config
-from hateful_memes.cli.data_options import load_data
+from hateful_memes.cli.data_options import data_options, load_data
 from hateful_memes.cli.training_options import SYSTEM_HELP, add_training_options, training_options
 from hateful_memes.systems.registry import system_named
+
+if TYPE_CHECKING:
+    from datasets import DatasetDict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     apply_config(args, add_arguments)
     if args.system:
         system_named(args.system)
-    memes = load_data(args)  # First, so that a mistake does not wait for torch.
+    memes = _load_data(args)  # First, so that a mistake does not wait for torch.
 
     from hateful_memes.evaluation.formatting import format_run
     from hateful_memes.runtime.processes import is_main
@@ -37,3 +41,15 @@ def run(args: argparse.Namespace) -> int:
         print(format_run(record))
         print(f"\nSaved in {args.output_dir}")
     return 0 if record.get("uploaded", True) else 1
+
+
+def _load_data(args: argparse.Namespace) -> "DatasetDict":
+    """A single DATA is read by the columns that the parent was trained on, where it has them."""
+    if not args.init_from or len(args.data) > 1:
+        return load_data(args)
+    from hateful_memes.checkpoint.folder import read_config
+    from hateful_memes.data.held_out import with_columns_of_training
+    from hateful_memes.data.load import load_memes
+
+    record = read_config(args.init_from).get("run") or {}
+    return load_memes(args.data, args.task, **with_columns_of_training(args.data[0], record, data_options(args)))

@@ -1,5 +1,6 @@
 """Building the models that look memes up in a memory: MNN and RAC."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from transformers import PreTrainedModel
 
 from hateful_memes.memory.rows import fill_memory
 from hateful_memes.models.config import tasks_in
+from hateful_memes.models.memory import Memory
 from hateful_memes.models.modeling_mnn import MnnModel
 from hateful_memes.models.modeling_rac import NO_TOKEN, RacModel
 from hateful_memes.models.processor import MemeProcessor
@@ -15,6 +17,8 @@ from hateful_memes.models.text_preparation import readable_text
 from hateful_memes.systems.context import BuildContext, TrainedSystem
 from hateful_memes.systems.image_stage import fine_tuned_image_encoder
 from hateful_memes.systems.inheritance import carried_over, parent_for_tasks
+
+SAME_VECTOR = 0.9999  # A cosine.
 
 
 def nearest_neighbours(context: BuildContext, text: Any, processor: MemeProcessor, text_name: str) -> TrainedSystem:
@@ -37,8 +41,7 @@ def retrieval_augmented(context: BuildContext, retriever: PreTrainedModel, train
 
 def parent_with_more_neighbours(context: BuildContext) -> TrainedSystem:
     """The encoders stay as they are, since the pictures of the parent's memory cannot be embedded again."""
-    trained, _ = _parent_with_larger_memory(context)
-    return trained
+    return _parent_with_larger_memory(context)[0]
 
 
 def parent_with_more_texts(context: BuildContext) -> TrainedSystem:
@@ -49,22 +52,38 @@ def parent_with_more_texts(context: BuildContext) -> TrainedSystem:
 
 
 def _parent_with_larger_memory(context: BuildContext) -> tuple[TrainedSystem, list[int]]:
-    """The run's memes come first, so that they win ties, and replace the parent's rows for them. Added memes go."""
+    """The run's memes come first, so that they win ties, and replace the parent's rows for them."""
     assert context.parent
     model, train = context.parent.model, context.train
     earlier, tasks = model.memory, tasks_in(model.config)
     trained = parent_for_tasks(context)
     owners, memory = fill_memory(model, trained.processor, train.memes, train.gold), model.memory
-    again = set(zip(memory.ids, memory.texts, strict=True))
-    rows = [row for row in range(earlier.first_added) if (earlier.ids[row], earlier.texts[row]) not in again]
-    columns = {name: earlier.columns[name][rows] for name in memory.columns}
-    columns["labels"] = carried_over(columns["labels"], tasks, context.tasks)
+    repeats, known = _repeated_rows(earlier, memory), carried_over(earlier.columns["labels"], tasks, context.tasks)
+    for old, new in repeats.items():  # The parent's labels fill the gaps in the new ones.
+        labels = memory.columns["labels"][new]
+        memory.columns["labels"][new] = known[old].where(labels.isnan(), labels)
+    rows = [row for row in range(earlier.first_added) if row not in repeats]  # Added memes are kept apart.
+    columns = {name: column[rows] for name, column in (earlier.columns | {"labels": known}).items()}
     memory.fill(
         memory.ids + [earlier.ids[row] for row in rows],
         memory.texts + [earlier.texts[row] for row in rows],
         {name: torch.cat([column, columns[name]]) for name, column in memory.columns.items()},
     )
     return trained, owners
+
+
+def _repeated_rows(earlier: Memory, memory: Memory) -> dict[int, int]:
+    """The rows of `earlier` that `memory` has too, and where. An id may be only a row number, so vectors count too."""
+    rows = defaultdict(list)
+    for row, meme in enumerate(zip(memory.ids, memory.texts, strict=True)):
+        rows[meme].append(row)
+    vectors = [(earlier.columns[name], column) for name, column in memory.columns.items() if name != "labels"]
+    return {
+        old: new
+        for old, meme in enumerate(zip(earlier.ids, earlier.texts, strict=True))
+        for new in rows.get(meme, ())
+        if all(before[old] @ now[new] > SAME_VECTOR for before, now in vectors)
+    }
 
 
 def _fine_tune_with_memory(

@@ -13,6 +13,7 @@ import numpy as np
 from datasets import Dataset
 from safetensors.numpy import load_file, save
 
+from hateful_memes.checkpoint.folder import read_config
 from hateful_memes.data.columns import has_images
 from hateful_memes.evaluation.report.comparison import Benchmark, HeldOut, Run
 from hateful_memes.evaluation.report.document import write_report
@@ -38,6 +39,8 @@ from hateful_memes.workflows.output_folder import (
 from hateful_memes.workflows.run_splits import RunSplits
 
 log = logging.getLogger(__name__)
+
+_THRESHOLDS = "/thresholds"  # Stored beside the splits' scores, under a name that no split can have.
 
 
 def benchmark(
@@ -85,8 +88,9 @@ def benchmark(
         for seed, system in sorted(wanted, key=lambda run: (run[0], list(known).index(run[1]))):
             own = replace(settings, seed=seed)
             parts = [_held_out_scores(system, part, own, folder, trackers) for part in models.items()]
+            joined = {name: np.hstack([part[name] for part in parts]) for name in set.intersection(*map(set, parts))}
             for name in splits.held_out:
-                runs[name].append(Run(system, seed, np.hstack([part[name] for part in parts])))
+                runs[name].append(Run(system, seed, joined[name], thresholds=joined.get(_THRESHOLDS)))
             left_out.pop(system, None)
         results = _results(splits, on_main(lambda: recorded_settings(folder)), runs, left_out)
         markdown = on_main(lambda: write_report(results, folder))
@@ -142,6 +146,7 @@ def _held_out_scores(
         enter_on_main(stack, lambda: locked(checkpoint))
         run = SystemRun(system_named(system), splits, settings, checkpoint, trackers)
         scores = run.complete(stages_folder(folder) / variant)
+        scores[_THRESHOLDS] = np.array(on_main(lambda: read_config(checkpoint)["thresholds"]))
 
     def store() -> None:
         with replacing(file) as temporary:

@@ -103,6 +103,7 @@ def _digest(checkpoint: Checkpoint) -> str:
     """A hash of all that the run takes over, so that it never resumes from a parent that has changed."""
     model, filled = checkpoint.model, [memory for memory in memories(checkpoint.model).values() if len(memory)]
     facts = [model.config.tasks, model.config.thresholds, [memory.ids for memory in filled]]
+    facts += [(meme.id, meme.labels) for meme in added_memes(model)]
     digest = hashlib.sha256(json.dumps(facts).encode())
     for tensor in [*model.state_dict().values(), *(memory.columns["labels"] for memory in filled)]:
         digest.update(tensor.contiguous().view(-1).view(torch.uint8).numpy().data)

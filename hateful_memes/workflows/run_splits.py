@@ -19,6 +19,7 @@ from hateful_memes.data.columns import (
     require_images,
     tasks_of,
 )
+from hateful_memes.data.load import as_loaded
 from hateful_memes.data.origin import SOURCE_COLUMN, Origin
 from hateful_memes.data.recognition import meme_keys
 from hateful_memes.data.splits import set_aside_validation, validation_name
@@ -57,6 +58,7 @@ class RunSplits:
         cls, memes: Mapping[str, Dataset] | Dataset, task: str | Sequence[str] | None, needs_held_out: bool = False
     ) -> "RunSplits":
         """With `needs_held_out`, a lone validation split is held out, and a tenth of `train` takes its place."""
+        memes = as_loaded(memes)
         given = {"train": memes} if isinstance(memes, Dataset) else memes
         tasks = _chosen_tasks(training_split(given), task)
         splits = {name: rows for name, split in given.items() if len(rows := labelled_rows(split, tasks))}
@@ -149,7 +151,8 @@ class RunSplits:
         """Stop before any work if a system cannot be trained."""
         if (memes := len(self.train.dataset)) < 2:
             raise UserError(f"Expected at least 2 memes to train on, but found {memes}. Label some more.")
-        require_both_classes(self.train.dataset, self.tasks)
+        inherited = [task.name for task in self.parent.tasks] if self.parent else []
+        require_both_classes(self.train.dataset, self.tasks, inherited)
         for system in systems:
             if obstacle := self.obstacle(system):
                 raise UserError(f"Cannot train {system.name}: {obstacle}.")

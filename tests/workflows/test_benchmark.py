@@ -32,6 +32,7 @@ def test_all_systems_share_their_stages_and_resume(command, demo_folder, tiny, t
     assert {"txtbert", "image-encoder", "imgbert", "txtrac"} <= set(stages_trained)
     assert {path.name for path in (folder / "checkpoints").iterdir()} == {f"{name}-seed0" for name in BUILT_IN}
     assert "mine" in outcome.out
+    assert "recall" in outcome.out.lower()
     assert "in place of fastText" in outcome.out
 
     stages_trained.clear()

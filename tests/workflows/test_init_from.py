@@ -87,6 +87,23 @@ def test_fusion_goes_on_from_texts_and_keeps_the_tasks_that_they_lack(checkpoint
     assert np.isfinite(list(by_label(tmp_path, test_memes).values())).all()
 
 
+def test_the_command_reads_the_parents_columns_and_takes_one_class_in_one(command, checkpoint, demo_folder, tmp_path):
+    rows = [json.loads(line) | {"picnic": 0} for line in (demo_folder / "test.jsonl").read_text().splitlines()]
+    (table := tmp_path / "decided.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    options = ["--image-dir", demo_folder, "--init-from", checkpoint("fusion"), "--output-dir", tmp_path / "child"]
+    outcome = command("train", table, *options)
+    assert outcome.status == 0, outcome.err
+    assert read_config(tmp_path / "child")["run"]["data"]["label_columns"] == list(LABEL_COLUMNS)
+
+
+def test_mnn_keeps_the_scores_of_a_task_that_the_data_lacks(checkpoint, relabelled, test_memes, tmp_path):
+    train(relabelled, output_dir=tmp_path / "child", init_from=checkpoint("mnn-base"))
+    before, after = (by_label(folder, test_memes) for folder in (checkpoint("mnn-base"), tmp_path / "child"))
+    np.testing.assert_allclose(after["picnic", "picnic"], before["picnic", "picnic"], atol=1e-5)
+    assert np.isfinite(after["even", "even"]).all()
+    assert len(load_checkpoint(tmp_path / "child").model.memory) == 42
+
+
 def test_a_joined_ensemble_reads_what_its_members_read(checkpoint, newer, tmp_path):
     hateful_memes.ensemble([checkpoint("txtbert"), checkpoint("txtrac")], tmp_path / "joined")
     texts = {name: split.remove_columns("image") for name, split in newer.items()}
@@ -108,15 +125,12 @@ def test_memes_that_the_parent_was_trained_on_are_not_held_out(checkpoint, demo_
 
 def test_what_contradicts_the_parent_is_refused(command, checkpoint, demo_folder, newer, tiny, tmp_path):
     parent = shutil.copytree(checkpoint("txtbert"), tmp_path / "parent")
-    columns = [f"--label-column={column}" for column in LABEL_COLUMNS]
     for options, message in {
         ("--system", "imgbert"): "which is txtbert",
         ("--text-model", "another/encoder"): "Leave out --text-model",
         ("--output-dir", parent, "--overwrite"): "would write over",
     }.items():
-        outcome = command(
-            "train", demo_folder, *columns, "--init-from", parent, "--output-dir", tmp_path / "a", *options
-        )
+        outcome = command("train", demo_folder, "--init-from", parent, "--output-dir", tmp_path / "a", *options)
         assert (outcome.status, message in outcome.err) == (2, True), outcome.err
     train(newer, output_dir=tmp_path / "a", init_from=parent, **tiny)
     with pytest.raises(UserError, match="another model to start from"):

@@ -58,7 +58,8 @@ def test_the_paper_recipe_stops_three_epochs_after_the_best_loss_and_keeps_it(de
     run = train(demo_memes, "txtbert", output_dir=tmp_path, recipe="paper", **options)
     losses = [epoch["loss"] for epoch in run["history"]]
     assert len(losses) == np.argmin(losses) + 4 < 30
-    kept = np.mean([task["macro_roc_auc"] for task in run["selection"]["scores"].values() if task["macro_roc_auc"]])
+    figures = run["selection"]["scores"].values()
+    kept = np.mean([task["macro_roc_auc"] for task in figures if task["macro_roc_auc"] is not None])
     assert kept == pytest.approx(run["history"][np.argmin(losses)]["macro_roc_auc"])
 
 
@@ -214,7 +215,7 @@ def test_the_image_encoder_is_fine_tuned_and_then_frozen(checkpoint, tiny):
         part("imgbert"),
         part("mnn-bert"),
     )
-    assert not torch.equal(base["cached.norm5.weight"], imgbert["cached.norm5.weight"])
+    assert not torch.equal(base["features.norm5.weight"], imgbert["features.norm5.weight"])
     assert all(torch.equal(imgbert[name], mnn[name]) for name in base)
 
 
@@ -225,7 +226,7 @@ def test_the_image_encoder_is_fine_tuned_and_then_frozen(checkpoint, tiny):
         ({"task": "mood"}, "mood"),
         ({"epochs": 0}, "--epochs"),
         ({"recipe": "best"}, "recipe"),
-        ({"max_fpr": 0.01}, "takes 299 validation memes"),
+        ({"max_fpr": 0.01}, "takes 299 memes"),
         ({"text_model": "no/such-model"}, "cannot load no/such-model"),
     ],
 )
