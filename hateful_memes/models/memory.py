@@ -46,7 +46,7 @@ class Memory(nn.Module):
         self.columns[name] = self.columns[name].to(device)
         return self.columns[name]
 
-    def _similarities(self, name: str, queries: Tensor, rows: slice) -> Tensor:
+    def similarities(self, name: str, queries: Tensor, rows: slice) -> Tensor:
         """The cosines `[batch, rows]` between `[batch, width]` queries and some rows of a column, in fp32."""
         with torch.autocast(queries.device.type, enabled=False):
             return normalize(queries.float(), dim=-1) @ self.column(name, queries.device)[rows].T
@@ -68,7 +68,7 @@ class Memory(nn.Module):
         """
         cosines, rows = [], []
         for start in range(0, len(self), SEARCH_CHUNK):
-            chunk = self._similarities(name, queries, slice(start, start + SEARCH_CHUNK))
+            chunk = self.similarities(name, queries, slice(start, start + SEARCH_CHUNK))
             if exclude is not None:
                 index = torch.arange(start, start + chunk.shape[1], device=chunk.device)
                 chunk = chunk.masked_fill((index >= exclude[:, :1]) & (index < exclude[:, 1:]), -torch.inf)
