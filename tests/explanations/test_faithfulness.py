@@ -22,7 +22,7 @@ def learnt(tmp_path_factory):
     config = BertConfig.from_pretrained(text_model, initializer_range=0.02, num_hidden_layers=1, hidden_size=32)
     BertModel(config).save_pretrained(text_model)
     encoders = {"text_model": text_model, "image_model": save_image_encoder(root / "densenet")}
-    loop = {"recipe": "paper", "epochs": 8, "batch_size": 16, "learning_rate": 4e-3}
+    loop = {"recipe": "paper", "seed": 1, "epochs": 8, "batch_size": 16, "learning_rate": 4e-3}
     memes = hateful_memes.load_memes(folder, label_columns=["theme"])
     hateful_memes.train(memes, "imgbert", output_dir=root / "model", **encoders, **loop)
     return hateful_memes.pipeline(root / "model", precision="fp32"), folder
