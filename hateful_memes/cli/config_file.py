@@ -70,7 +70,7 @@ def _words(action: argparse.Action, value: Any) -> Iterator[str]:
     if not action.option_strings:
         yield from ["--", *map(str, values)]
     elif action.nargs == 0 and isinstance(value, bool):
-        yield from action.option_strings[:1] * value
+        yield from [action.option_strings[0]] * value
     elif len(values) > 1 and not isinstance(action, argparse._AppendAction):
         raise argparse.ArgumentError(action, "expected one value")
     else:

@@ -14,9 +14,9 @@ from hateful_memes.models.encoders import is_encoder
 @contextmanager
 def cheaper_steps(model: nn.Module, device: torch.device) -> Iterator[None]:
     """On a CPU, use `sliced_dropout` and plain attention. With dropout, PyTorch's own would leave bf16 for fp32."""
-    modules = list(model.modules()) if device.type == "cpu" else []
+    modules: list[Any] = list(model.modules()) if device.type == "cpu" else []
     dropouts: list[Any] = [module for module in modules if type(module) is nn.Dropout and 0 < module.p < 1]
-    encoders: list[Any] = [each for each in filter(is_encoder, modules) if each.config._attn_implementation == "sdpa"]
+    encoders = [each for each in modules if is_encoder(each) and each.config._attn_implementation == "sdpa"]
     for module in dropouts:
         module.forward = partial(sliced_dropout, module)
     for encoder in encoders:
