@@ -71,14 +71,12 @@ def calls(args: argparse.Namespace, export: Path) -> None:
     import datasets
     import evaluate
     import numpy as np
-    from fastapi.testclient import TestClient
     from transformers import AutoModelForSequenceClassification
 
     import hateful_memes
     import hateful_memes.auto
-    from hateful_memes.app.server import build_app
     from hateful_memes.data.inputs import read_inputs
-    from hateful_memes.models.images import image_bytes, read_frames
+    from hateful_memes.models.images import read_frames
     from hateful_memes.models.meme import MAX_CHARACTERS
 
     call("`load_memes`, WOAH", partial(hateful_memes.load_memes, args.woah))
@@ -101,10 +99,6 @@ def calls(args: argparse.Namespace, export: Path) -> None:
         call(f"The same with {MAX_CHARACTERS:,} characters", partial(classify, meme | {"text": longest}))
         if name != "TxtBERT":
             call("The same with 12 million pixels", partial(classify, meme | {"image": photo.getvalue()}))
-        client = TestClient(build_app(classify, allow_edits=False))
-        post = partial(client.post, "/score", data={"text": text}, files={"image": image_bytes(image)})
-        post().raise_for_status()
-        call(f"The app's `/score`, one meme, {name}", post)
 
 
 def main() -> None:

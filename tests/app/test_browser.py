@@ -1,18 +1,30 @@
 """The app and the page of explanations, as a person uses them."""
 
 import csv
+import io
+import json
+import re
 import shutil
+import socket
+import subprocess
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import hateful_memes
+from hateful_memes.data.demo import draw_demo_set
+from hateful_memes.models.meme import Meme
+from tests.app.conftest import edited_copy
+from tests.app.running import as_inputs, picture, running, wait_until
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect
 
 PATIENCE = 120_000  # Milliseconds, for a busy machine.
+EXPECTED = (200, 204, 303, 401, 409)
 MARKUP = "=1+1 <u>cake</u> **soup** ${6*7} {{value}} <img/src=x/onerror=alert(1)>"
 
 
@@ -27,12 +39,13 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A tab that must ask for nothing outside, be refused nothing and open no dialog."""
+    """A tab that must ask for nothing outside, meet no error and open no dialog."""
     page, faults = browser.new_page(), []
     page.set_default_timeout(PATIENCE)
     own = ("http://127.0.0.1:", "data:", "blob:", "file:")
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-    page.on("response", lambda response: response.status < 400 or faults.append(response.url))
+    page.on("response", lambda response: response.status in EXPECTED or faults.append(response.url))
+    page.on("pageerror", lambda error: faults.append(error.message))
     page.on("console", lambda message: "Content Security Policy" not in message.text or faults.append(message.text))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     yield page
@@ -41,83 +54,224 @@ def page(browser):
 
 
 def blurred(picture):
-    return "blur" in picture.locator("img").evaluate("image => getComputedStyle(image).filter")
+    return "blur" in picture.locator("img").first.evaluate("image => getComputedStyle(image).filter")
 
 
-def choose(page, menu, label):
-    page.get_by_label(menu).click()
-    page.get_by_role("option", name=label).click()
+def files(contents):
+    return [{"name": name, "mimeType": "image/png", "buffer": data} for name, data in contents.items()]
 
 
-def test_upload_correct_and_teach(editable_app, page, test_memes):
-    meme, label, result = test_memes[0], editable_app.label, page.locator("#result")
-    page.goto(editable_app.url)
-    page.locator("#meme-file input[type=file]").set_input_files(meme["image"])
-    expect(page.get_by_role("textbox", name="Text")).to_have_value(meme["text"])
-    expect(result.locator(".words mark")).to_contain_text(meme["text"].split())
-    expect(result.locator(".neighbours tbody tr")).to_have_count(5)
-
-    page.get_by_role("textbox", name="Text").fill(MARKUP)
-    page.get_by_role("button", name="Score").click()
-    expect(result.locator(".words mark")).to_contain_text(MARKUP.split())
-    scores = [f"{entry['score']:.2f}" for entry in editable_app.classify({**meme, "text": MARKUP})]
-    expect(result.locator(".scores .value")).to_have_text(scores)
-
-    page.get_by_role("checkbox", name=label).check()
-    page.get_by_role("button", name="Add to memory").click()
-    expect(result.locator(".neighbours tbody tr").first).to_contain_text(MARKUP)
-    expect(result.locator(".badge")).to_have_text(f"Flagged: {label}")
-    expect(page.locator("#status")).to_contain_text(f"labelled {label}")
-    (added,) = hateful_memes.list_memory(editable_app.folder)
-    assert (added["text"], added["labels"]) == (MARKUP, [label])
-    assert page.locator("u").count() == 0
-
-    assert blurred(result)
-    result.locator(".veiled").click()
-    assert not blurred(result)
-
-    choose(page, "Label to explain", "leafy")
-    expect(result).to_contain_text("Why “leafy” scores 0.00")
-
-    page.get_by_role("button", name="Remove it again").click()
-    expect(result.locator(".scores .value")).to_have_text(scores)
-    assert hateful_memes.list_memory(editable_app.folder) == []
+def press(page, key):
+    """Press a key that opens another page, and wait for it."""
+    with page.expect_navigation():
+        page.keyboard.press(key)
 
 
-def test_queue_and_its_download(app, page, test_memes, monkeypatch):
-    monkeypatch.setattr(app.classify.model.config, "thresholds", [0.0] * 7)
-    names = ["-1+1.png", "<u>b.png", "c.png"]
-    contents = {name: Path(meme["image"]).read_bytes() for name, meme in zip(names, test_memes, strict=False)}
-    files = [{"name": name, "mimeType": "image/png", "buffer": data} for name, data in contents.items()]
-    page.goto(app.url)
-    page.get_by_role("tab", name="Many memes").click()
-    expect(page.get_by_text("Add to memory")).to_have_count(0)
-    page.locator("#meme-files input[type=file]").set_input_files([{**files[0], "name": "x", "buffer": b"<p>"}, *files])
-    rows = page.locator(".queue tbody tr")
-    expect(rows).to_have_count(4)
-    expect(rows.last).to_contain_text("not an image")
-    assert page.locator("u").count() == 0
-
-    rows.first.locator(".veiled").click()
-    assert [blurred(rows.nth(index)) for index in range(3)] == [False, True, True]
-    shown, results = rows.first.locator(".file").inner_text(), app.classify(list(contents.values()))
-    by_label = {entries[0]["label"]: [entry["score"] for entry in entries] for entries in zip(*results, strict=True)}
-    label = next(name for name, scores in by_label.items() if names[scores.index(max(scores))][-5:] != shown[-5:])
-    choose(page, "Sort by", label)
-    expect(rows.locator("td:nth-child(2) .aside")).to_have_text([label] * 3)
-    assert all(blurred(rows.nth(index)) for index in range(3))  # Another meme is now where the shown one was.
-
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download CSV").click()
-    *scored, failed = csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines())
-    assert [float(row["score"]) for row in scored] == pytest.approx(sorted(by_label[label], reverse=True), abs=1e-5)
-    assert [row["file"].lstrip("'") for row in [*scored, failed]] == rows.locator(".file").all_inner_texts()
-    assert [row["file"][0] for row in scored].count("'") == 1
-    assert (failed["score"], "not an image" in failed["error"]) == ("", True)
+def shown_id(page):
+    return int(re.search(r"/memes/(\d+)", page.url)[1])
 
 
-def test_the_page_of_explanations_needs_no_script(app, browser, test_memes, tmp_path):
-    found = hateful_memes.explain(app.classify, test_memes[0])
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def tall_strip():
+    Image.linear_gradient("L").resize((300, 3000)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def test_from_an_empty_store_by_keyboard_with_reloads_and_a_restart(model, page, test_memes, tmp_path):
+    one, two = map(picture, test_memes[:2])
+    rows, text = page.locator("#entries li"), page.locator("#text")
+    with running(model, store=tmp_path / "store") as served:
+        page.goto(served.url)
+        expect(page.get_by_text("The queue is empty")).to_be_visible()
+        with page.expect_file_chooser() as chooser:
+            page.keyboard.press("a")
+        chooser.value.set_files(files({"<u>a.png": one, "x.png": b"<p>", "again.png": one, "b.png": two}))
+        expect(page.locator("#alert")).to_contain_text("Added 4 memes")
+        page.reload()
+        expect(page.locator("#tally")).to_have_text("4 memes, 1 grouped as a copy, 2 flagged and undecided")
+        expect(rows).to_have_count(2)
+        assert blurred(rows.first)
+
+        press(page, "r")
+        first = shown_id(page)
+        expect(text).to_have_value(served.meme(first).text)
+        assert served.meme(first).text in [meme["text"] for meme in test_memes[:2]]
+        assert blurred(page.locator(".canvas"))
+        page.keyboard.press("s")
+        assert not blurred(page.locator(".canvas"))
+        page.keyboard.press("e")
+        text.fill(MARKUP)
+        page.keyboard.type(" yn")
+        press(page, "Control+Enter")
+        expect(page.locator(".words mark")).to_contain_text([*MARKUP.split(), "yn"])
+        page.keyboard.press("c")
+        expect(page.locator(".regions small")).to_have_count(25)
+        page.get_by_label("Label to explain").select_option("leafy")
+        expect(page.locator("#reasons")).to_contain_text("Why “leafy” scores")
+        page.keyboard.press("Escape")
+
+        press(page, "y")
+        page.reload()
+        expect(page.get_by_role("status")).to_contain_text("is hateful")
+        assert (shown_id(page) != first, blurred(page.locator(".canvas"))) == (True, True)
+        press(page, "n")
+        expect(page.get_by_text("Nothing is left to review")).to_be_visible()
+        press(page, "u")
+        second = shown_id(page)
+
+    with running(model, store=tmp_path / "store", port=served.port) as served:
+        press(page, "n")
+        page.get_by_role("link", name="Decided").click()
+        expect(rows.locator(".decided")).to_have_text(["Decided: not hateful", "Decided: hateful"])
+        assert page.locator("u").count() == 0
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download CSV").click()
+        assert len(list(csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines()))) == 4
+        rows.last.click()
+        expect(text).to_have_value(f"{MARKUP} yn")
+        page.wait_for_load_state()
+        press(page, "u")
+        assert (served.client.listed(), served.client.listed(view="decided")) == ([first], [second])
+        page.goto(f"{served.url}/?view=broken")
+        expect(rows).to_contain_text(["not an image"])
+
+
+def test_hurried_clicks_a_cut_and_a_second_moderator_lose_nothing(stocked, page):
+    page.goto(f"{stocked.url}/memes/1")
+    with page.expect_navigation():
+        page.evaluate("for (const name of ['yes', 'yes', 'no']) document.querySelector(`.choices .${name}`).click()")
+    assert [tuple(row) for row in stocked.store.run("SELECT meme, labels FROM decisions")] == [
+        (1, json.dumps({"hate": ["hateful"]}))
+    ]
+
+    page.go_back()
+    expect(page.locator(".verdict")).to_contain_text("Decided: hateful")
+
+    page.goto(f"{stocked.url}/memes/2")
+    page.locator("#text").fill("time for soup")
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Not hateful").click()
+    expect(page.get_by_role("alert")).to_contain_text("did not answer")
+    page.context.set_offline(False)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Not hateful").click()
+    assert (stocked.meme(2).text, stocked.meme(2).labels) == ("time for soup", {"hate": []})
+
+    stocked.client.act(contested := shown_id(page), "yes")
+    page.keyboard.press("n")
+    expect(page.get_by_role("alert")).to_contain_text("nothing was saved")
+    assert stocked.meme(contested).labels == {"hate": ["hateful"]}
+
+
+def test_a_drop_while_reasons_run_and_every_change_of_order_count(stocked, page, test_memes):
+    page.route("**/memes/1/reasons*", lambda _route: None)
+    page.goto(f"{stocked.url}/memes/1")
+    drop = """bytes => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([new Uint8Array(bytes)], "dropped.png"));
+        document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+    }"""
+    page.evaluate(drop, list(picture(test_memes[5])))
+    expect(page.locator("#text")).to_have_value(test_memes[5]["text"])
+    page.goto(stocked.url)
+    for label in "tasty", "golden":
+        with page.expect_navigation():
+            page.get_by_label("Sort by").select_option(label=label)
+        expect(page.locator(".rank .aside")).to_have_text([label] * 5)
+
+
+def test_a_phone_shows_long_names_and_a_tall_strip_whole(model, page, tmp_path):
+    def markup_label(config):
+        config["tasks"][1]["labels"][0] = "<u>leafy</u>"
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    inputs = [Meme("w" * 300, tall_strip(), id="n" * 200)]
+    with running(edited_copy(model, tmp_path / "model", markup_label), inputs) as served:
+        for address in "", "model", "memes/1":
+            page.goto(f"{served.url}/{address}")
+            expect(page.get_by_text("Nothing is kept after the app exits")).to_be_visible()
+            assert (fits(page), page.locator("u").count()) == (True, 0)
+        expect(page.locator(".words")).to_be_visible()
+        box = page.locator(".canvas > img").bounding_box()
+        assert (fits(page), box["width"] > 250, box["height"] / box["width"]) == (True, True, pytest.approx(10, 0.01))
+        expect(page.get_by_role("button", name="Not hateful")).to_be_in_viewport()
+
+
+def test_a_refit_is_measured_and_used_only_on_request(checkpoint, page, tmp_path):
+    demo_folder = draw_demo_set(tmp_path / "memes", memes=35, seed=1)
+    rows = [json.loads(line) for line in (demo_folder / "train.jsonl").read_text().splitlines()][:24]
+    inputs = as_inputs({"text": row["text"], "image": str(demo_folder / row["img"])} for row in rows)
+    with running(checkpoint("fusion"), inputs, store=tmp_path / "store") as served:
+        page.goto(f"{served.url}/model")
+        expect(page.get_by_role("button", name="Refit")).to_be_disabled()
+        for id_, row in enumerate(rows[:-1], 1):
+            served.client.act(id_, "yes" if row["object"] in ("boat", "heart") else "no")
+        before = served.meme(24).score
+        page.get_by_role("button", name="Refit on 23 decisions").click()
+        expect(page.locator(".refit")).to_be_visible()
+        expect(page.locator(".refit tbody tr")).to_contain_text(["Before", "After"], timeout=1)
+        learned, held_out = map(int, re.findall(r"\d+", page.locator(".refit p").first.inner_text()))
+        assert (learned + held_out, served.client.get("/health").json()["model"]) == (23, "fusion")
+        page.get_by_role("button", name="Switch to refit-1").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("refit-1")
+        served.settle()
+        assert served.meme(24).score != pytest.approx(before, abs=1e-4)
+    with running(checkpoint("fusion"), store=tmp_path / "store") as served:
+        assert served.client.get("/health").json()["model"] == "refit-1"
+        assert "match" in served.client.score({"text": inputs[0].text, "image": inputs[0].image}).json()
+        served.client.post("/model/switch").raise_for_status()
+        served.settle()
+        assert served.meme(24).score == pytest.approx(before, abs=0.05)
+
+
+@contextmanager
+def nginx(upstream, folder):
+    """The documented configuration, on a free port of loopback."""
+    docs = (Path(__file__).parents[2] / "docs" / "service.md").read_text(encoding="utf-8")
+    location = re.search(r"```nginx\n(.*?)```", docs, re.DOTALL)[1].replace("http://127.0.0.1:7860", upstream)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    paths = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    server = f"server {{ listen 127.0.0.1:{port}; {location} }}"
+    settings = (
+        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off; {paths} {server} }}"
+    )
+    (folder / "nginx.conf").write_text(settings)
+    with subprocess.Popen(["nginx", "-e", "stderr", "-c", folder / "nginx.conf"]) as process:
+        try:
+            wait_until(lambda: (folder / "pid").exists() or process.poll() is not None)
+            yield f"http://127.0.0.1:{port}/moderation/"
+        finally:
+            process.terminate()
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not on PATH")
+def test_behind_a_proxy_under_a_path_with_a_token(model, page, test_memes, tmp_path):
+    with running(model, store=tmp_path / "store", token="secret") as served, nginx(served.url, tmp_path) as url:
+        page.goto(f"{url}?view=decided")
+        page.get_by_label("Token").fill("secret")
+        press(page, "Enter")
+        assert page.url == f"{url}?view=decided"
+        page.locator("input[type=file]").set_input_files(test_memes[0]["image"])
+        expect(page.locator(".words mark")).to_contain_text(test_memes[0]["text"].split())
+        expect(page.locator(".canvas > img")).to_have_js_property("naturalWidth", 256)
+        assert (page.url, page.locator(".neighbours").count()) == (f"{url}memes/1", 0)
+        press(page, "y")
+        press(page, "u")
+        assert (page.url, served.meme(1).labels) == (f"{url}memes/1", None)
+        answer = page.request.post(
+            f"{url}score", multipart={"image": files({"a.png": picture(test_memes[0])})[0], "text": "cake"}
+        )
+        assert answer.json()["id"] == "a.png"
+        page.get_by_role("button", name="Log out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_the_page_of_explanations_needs_no_script_or_tooltip(model, browser, tmp_path):
+    found = hateful_memes.explain(model, {"image": tall_strip(), "text": "we love cake"})
     flagged = replace(found, thresholds=dict.fromkeys(found.scores, 0))
     (tmp_path / "report.html").write_text(hateful_memes.explanation_page(flagged), encoding="utf-8")
     page = browser.new_page(java_script_enabled=False)
@@ -125,3 +279,5 @@ def test_the_page_of_explanations_needs_no_script(app, browser, test_memes, tmp_
     assert (blurred(page), page.locator(".regions").is_visible()) == (True, False)
     page.locator(".veiled").click()
     assert (blurred(page), page.locator(".regions").is_visible()) == (False, True)
+    box = page.locator("img").bounding_box()
+    assert (box["height"] / box["width"], page.locator("[title]").count()) == (pytest.approx(10, 0.02), 0)
