@@ -104,9 +104,9 @@ def fill_store(folder: Path, model: ServedModel, count: int) -> None:
             decision = id_ if id_ % DECIDED_ONE_IN == 0 else None
             store.run(
                 """INSERT INTO memes (id, owner, source, name, priority, status, text, first_text, content, unread,
-                    flagged, score, doubt, scores, decision) VALUES (?, '', ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                    flagged, score, scores, decision) VALUES (?, '', ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
                 *(id_, id_, f"{id_}.png", "decided" if decision else "open", text, text, id_, id_ % 51 == 0),
-                *(values[0] > 0.9, values[0], model.doubt(values), json.dumps(values), decision),
+                *(values[0] > 0.9, values[0], json.dumps(values), decision),
             )
             store.run("INSERT INTO copy_keys VALUES (?, ?)", id_, rng.randbytes(512))
             if decision:

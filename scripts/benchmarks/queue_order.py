@@ -1,4 +1,4 @@
-"""Find out whether labels chosen by the queue teach Fusion more than random ones, and print a Markdown table.
+"""Find out in which order of the queue its labels teach Fusion most, and print a Markdown table.
 
     python scripts/benchmarks/queue_order.py DATA [--init-from starter]
 
@@ -36,7 +36,7 @@ from hateful_memes.systems.settings import Settings
 # From each meme's score, how early it comes in the queue.
 ORDERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "Random": np.zeros_like,
-    "Most to learn from": lambda scores: -abs(2 * scores - 1),
+    "Least certain": lambda scores: -abs(2 * scores - 1),
     "Highest score": lambda scores: scores,
 }
 
@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--init-from", metavar="MODEL", help="a Fusion that has seen none of DATA")
     parser.add_argument("--labels", type=int, default=200)
     parser.add_argument("--step", type=int, default=50)
-    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--trials", type=int, default=10)
     args = parser.parse_args()
     report(prepare(args.data, args.init_from), args.trials, args.labels, args.step)
 

@@ -44,6 +44,7 @@ def decisions_in(store):
 def test_each_order_is_followed_by_the_list_and_by_skipping(stocked):
     scores = {id_: stocked.meme(id_).scores for id_ in range(1, 5)}
     keys = {"score": lambda id_: -scores[id_][0], "label:tasty": lambda id_: -scores[id_][2]}
+    keys["random"] = lambda id_: -stocked.meme(id_).lot
     for sort, key in keys.items():
         first, *rest = expected = sorted(scores, key=key)
         assert stocked.client.listed(sort=sort) == expected

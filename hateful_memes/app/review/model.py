@@ -45,11 +45,6 @@ class ServedModel:
         leading = self.leading(scores)
         return prediction.unread or scores[leading] > self.thresholds[leading]
 
-    def doubt(self, scores: Sequence[float]) -> float:
-        """1 for a meme that the model thinks as likely one way as the other, and 0 for one that it is sure of."""
-        asked = scores[self.columns[self.main]] if self.main else scores
-        return max(1 - abs(2 * score - 1) for score in asked)
-
     def known(self, labels: Labels) -> Labels:
         """The part of a decision that this model has labels for. A store may have been filled under another."""
         own = {task.name: set(task.labels) for task in self.tasks}

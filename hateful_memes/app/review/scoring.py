@@ -122,7 +122,6 @@ def _findings(model: ServedModel, meme: StoredMeme, prediction: Prediction) -> s
         unread=prediction.unread or meme.unread,
         scores=values,
         score=values[model.leading(values)],
-        doubt=model.doubt(values),
         flagged=bool(model.flags(values)),
         match=prediction.match,
         content=memes.digest(meme.digest, text),

@@ -13,7 +13,7 @@ VIEWS = {
     "decided": "status = 'decided'",
 }
 
-Order = str | int  # "score", "doubt", or the position of a label among the scores.
+Order = str | int  # "score", "lot", or the position of a label among the scores.
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class StoredMeme:
     unread: bool
     flagged: bool
     score: float | None
-    doubt: float | None
+    lot: float
     scores: list[float] | None
     match: str | None
     width: int | None

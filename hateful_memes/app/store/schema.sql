@@ -17,7 +17,7 @@ CREATE TABLE IF NOT EXISTS memes (
     unread INTEGER NOT NULL DEFAULT 0,
     flagged INTEGER NOT NULL DEFAULT 0, -- This and score are the highest among its copies.
     score REAL,
-    doubt REAL,
+    lot REAL NOT NULL DEFAULT (abs(random() / 2)),  -- Its place in the random order.
     scores TEXT,                        -- A JSON array with one score for each of the model's labels.
     match TEXT,
     width INTEGER,
@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS memes (
 );
 CREATE INDEX IF NOT EXISTS tally ON memes (owner, status, unread, flagged);
 CREATE INDEX IF NOT EXISTS by_score ON memes (owner, status, score, id, unread);
-CREATE INDEX IF NOT EXISTS by_doubt ON memes (owner, status, doubt, id, unread);
+CREATE INDEX IF NOT EXISTS by_lot ON memes (owner, status, lot, id, unread);
 CREATE INDEX IF NOT EXISTS by_decision ON memes (owner, status, decision);
 CREATE INDEX IF NOT EXISTS by_content ON memes (content) WHERE leader IS NULL;
 CREATE INDEX IF NOT EXISTS by_picture ON memes (picture);

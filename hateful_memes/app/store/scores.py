@@ -20,7 +20,6 @@ class Findings:
     unread: bool
     scores: list[float]
     score: float
-    doubt: float
     flagged: bool
     match: str | None
     content: str

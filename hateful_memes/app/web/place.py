@@ -17,7 +17,7 @@ _CANDIDATES = 50  # More than the people who work at once.
 def orders(model: ServedModel) -> dict[str, Order]:
     """Each value of `sort`, with the order that it stands for."""
     by_label: dict[str, Order] = {f"label:{name}": index for index, name in enumerate(model.labels)}
-    return {"score": "score", "learning": "doubt", **(by_label if len(by_label) > 1 else {})}
+    return {"score": "score", "random": "lot", **(by_label if len(by_label) > 1 else {})}
 
 
 @dataclass(frozen=True)
