@@ -20,7 +20,18 @@ from hateful_memes.memory.added_memes import (
 )
 from hateful_memes.memory.given_labels import Memes, labelled_memes
 from hateful_memes.memory.rows import without
-from hateful_memes.models.added import WAIT, AddedMemes, Labels, added_id, added_to, labels_in, names_of, write_added
+from hateful_memes.models.added import (
+    WAIT,
+    AddedMeme,
+    AddedMemes,
+    Labels,
+    added_id,
+    added_to,
+    labels_in,
+    names_of,
+    spooled,
+    write_added,
+)
 from hateful_memes.models.config import FORMAT_VERSION
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_publishing import CARD_FILE
@@ -49,14 +60,18 @@ def add_to_memory(model: Model, memes: Memes) -> list[str]:
     """
     tasks = model.tasks if _is_apart(model) else tasks_from_json(editable_checkpoint(model)[1]["tasks"])
     given, labels = zip(*labelled_memes(memes, tasks), strict=True)
-    classify, new = model if isinstance(model, MemeClassificationPipeline) else pipeline(model), []
-    with progress("Embedding added memes", len(given)) as bar:
-        for meme, own in zip(with_texts(given), labels, strict=True):
-            new.append(as_added(classify.model, classify.processor, meme, own))
-            bar.update()
-    with _editing(classify) as added:
-        added.add(new)
-    return [meme.id for meme in new]
+    classify, ids = model if isinstance(model, MemeClassificationPipeline) else pipeline(model), []
+
+    def embedded() -> Iterator[AddedMeme]:
+        with progress("Embedding added memes", len(given)) as bar:
+            for meme, own in zip(with_texts(given), labels, strict=True):
+                yield (new := as_added(classify.model, classify.processor, meme, own))
+                ids.append(new.id)
+                bar.update()
+
+    with spooled(embedded()) as ready, _editing(classify) as added:  # Others then wait only for the write.
+        added.add(ready)
+    return ids
 
 
 def remove_from_memory(model: Model, ids: str | int | Iterable[str | int]) -> None:

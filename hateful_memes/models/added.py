@@ -20,6 +20,7 @@ from .copy_pictures import COMPARED_SIDE, reduced
 from .errors import UserError
 from .labels import ATTACK, HATE, PC, Task, label_names, task_columns
 from .meme import plain_text
+from .tensor_files import apply_umask
 
 WAIT = 120  # Seconds, for another edit to finish.
 
@@ -28,6 +29,7 @@ _TABLES = (
     "CREATE TABLE memes (turn INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, text TEXT, labels TEXT, key BLOB)",
     "CREATE TABLE pictures (id TEXT PRIMARY KEY, picture BLOB)",
 )
+_WHOLE_MEMES = "SELECT id, text, labels, key, picture FROM memes CROSS JOIN pictures USING (id)"
 
 Labels = dict[str, list[str]]  # The labels that apply, for each task that a meme is labelled for.
 
@@ -111,8 +113,7 @@ class AddedMemes:
     def get(self, id_: str) -> AddedMeme | None:
         if not self.is_saved:
             return self.unsaved.get(id_)
-        rows = self._select("SELECT text, labels, key, picture FROM memes JOIN pictures USING (id) WHERE id = ?", id_)
-        return next((AddedMeme(id_, text, json.loads(labels), *files) for text, labels, *files in rows), None)
+        return next(map(_as_meme, self._select(f"{_WHOLE_MEMES} WHERE id = ?", id_)), None)
 
     def entries(self) -> list[tuple[str, str, Labels]]:
         """Each meme's id, text and labels, oldest first."""
@@ -179,6 +180,19 @@ def write_added(file: Path, memes: Iterable[AddedMeme]) -> None:
         _create(database, memes)
 
 
+@contextmanager
+def spooled(memes: Iterable[AddedMeme]) -> Iterator[Iterator[AddedMeme]]:
+    """Go through the memes now, and yield them again. Too many for RAM wait in a file that not even a kill leaves."""
+    with closing(sqlite3.connect("")) as database:
+        _create(database, memes)
+        yield map(_as_meme, database.execute(f"{_WHOLE_MEMES} ORDER BY turn"))
+
+
+def _as_meme(row: tuple) -> AddedMeme:
+    id_, text, labels, key, picture = row
+    return AddedMeme(id_, text, json.loads(labels), key, picture)
+
+
 def _create(database: sqlite3.Connection, memes: Iterable[AddedMeme]) -> None:
     for table in _TABLES:
         database.execute(table)
@@ -203,6 +217,7 @@ def _written(file: Path) -> Iterator[sqlite3.Connection]:
     try:
         with _connected(aside / file.name, "rwc") as database:
             yield database
+        apply_umask([aside / file.name])
         file.with_name(f"{file.name}-journal").unlink(missing_ok=True)  # It would be played back on the new file.
         (aside / file.name).replace(file)
     finally:

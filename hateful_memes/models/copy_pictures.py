@@ -6,7 +6,7 @@ made of in any script.
 
 import math
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,17 @@ from .errors import UserError
 LANDMARK_SIDE = 384  # Sizes are the side of a square with the same area, so that a long strip keeps its detail.
 COMPARED_SIDE = 640
 LARGEST_SIDE = 1280
+SMALLEST_SIDE = 48  # Reduced further, one meme looks like any other on its template.
 LONGEST = 32_000  # OpenCV warps no longer side.
 FEWEST_LANDMARKS = 8
 LEAST_SHOWN = 0.5  # Of the original's area.
 WELL_ALIGNED = 0.9  # Correlations of the two pictures' strokes.
 ALIGNED = 0.5
 WINDOW = 3.0  # Strokes are compared within about this many pixels: half a letter of small print.
-# The energy of strokes, in squared levels: what compression leaves on a plain surface, in brightness and in colour,
-# and what one sees at a glance.
-NOISE = np.array([2.5, 7, 7], np.float32) ** 2
-CLEAR = 8**2
+# What compression and scaling do to the energy of strokes, which is in squared levels, in brightness and in the two
+# directions of colour: this much on a plain surface, and this share of the strokes that are there.
+NOISE, NOISE_SHARE = np.array([[9, 40, 40], [0.1, 0.55, 0.55]], np.float32)
+CLEAR = 64  # The energy of strokes that one sees at a glance.
 KEPT = 0.4  # A stroke is still there while it has this much of its contrast.
 OTHER_SHADE = 48  # Levels of brightness.
 RIM = 3  # Pixels along an edge, into which scaling and compression blend what lies beyond it.
@@ -92,7 +93,7 @@ class Overlay:
     """
 
     def __init__(self, original: Picture, upload: Picture, placement: np.ndarray) -> None:
-        zoom = math.sqrt(abs(np.linalg.det(placement)))
+        zoom = _zoom(placement)
         self._scale = min(1, zoom, original.scale_for(COMPARED_SIDE))  # Neither has detail that the other cannot have.
         self._original, from_original = original.pixels(self._scale)
         self._whole_upload, from_upload = upload.pixels(self._scale / zoom)
@@ -127,28 +128,31 @@ class Overlay:
         return float((np.abs(_blur(_grey(self._original) - _grey(self._upload))) > OTHER_SHADE).mean())
 
     @cached_property
-    def change(self) -> float:
-        """The greatest difference, in any colour: near 0 for noise, and near 1 for a stroke that only one has."""
+    def changes(self) -> np.ndarray:
+        """How much the strokes differ, in multiples of what compression may do to them."""
         return _difference(self._own, self._other)
 
     @cached_property
     def change_around(self) -> float:
-        """The same for what the upload has around the original, compared with a plain border."""
+        """The greatest such change in what the upload has around the original, against a plain border."""
         around = ~_grown(_footprint(self._original, np.linalg.inv(self._placement), self._whole_upload))
         if not around.any():
             return 0.0
         plain = np.median(self._whole_upload[around][::7], axis=0).astype(np.uint8)
         strokes = _strokes(np.where(around[..., None], self._whole_upload, plain))
-        return _difference(np.zeros_like(strokes), strokes)
+        return float(_difference(np.zeros_like(strokes), strokes).max())
 
     def kept(self, line: np.ndarray) -> float:
         """The share of its strokes that the upload keeps of a line of text, where it keeps the least.
 
         `line` is a mask. It is gone through in stretches about two letters long.
         """
-        own, other = self._own * line[..., None], self._other
-        across = (0, 2) if line.any(axis=0).sum() >= line.any(axis=1).sum() else (1, 2)
-        stretch = np.ones(max(1, round(0.8 * line.sum(axis=across[0]).max())))
+        if not line.any():
+            return 1.0
+        window = np.ix_(line.any(axis=1), line.any(axis=0))
+        own, other = self._own[window] * line[window][..., None], self._other[window]
+        across = (0, 2) if own.shape[1] >= own.shape[0] else (1, 2)
+        stretch = np.ones(max(1, round(0.8 * thickness(line))))
         had, has = (np.convolve((own * strokes).sum(axis=across), stretch) for strokes in (own, other))
         written = had > 0.2 * had.max()
         return float((has[written] / had[written]).min(initial=1))
@@ -163,12 +167,22 @@ def overlay(original: Picture, upload: Picture) -> Overlay | None:
     """The best way to lay the upload over the original, or None if they are different pictures."""
     best = None
     for placement in _placements(original, upload):
+        if _zoom(placement) < min(0.9, original.scale_for(SMALLEST_SIDE)):
+            continue
         tried = Overlay(original, upload, placement)
         if tried.shown.mean() >= LEAST_SHOWN and tried.agreement > (best.agreement if best else ALIGNED):
             best = tried
         if best and best.agreement > WELL_ALIGNED:
             break
     return best
+
+
+def thickness(mask: np.ndarray) -> int:
+    return int(min(mask.sum(axis=0).max(), mask.sum(axis=1).max()))
+
+
+def length(mask: np.ndarray) -> int:
+    return int(max(mask.any(axis=0).sum(), mask.any(axis=1).sum()))
 
 
 def _placements(original: Picture, upload: Picture) -> Iterator[np.ndarray]:
@@ -201,8 +215,9 @@ def _fitted(own: Landmarks, other: Landmarks) -> Iterator[np.ndarray]:
         yield np.vstack([fit, [0, 0, 1]])
 
 
-def _difference(own: np.ndarray, other: np.ndarray) -> float:
-    return float((_blur((own - other) ** 2) / (_blur(own**2 + other**2) + NOISE)).max())
+def _difference(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    by_channel = _blur((own - other) ** 2) / (NOISE + NOISE_SHARE * _blur(own**2 + other**2))
+    return reduce(np.maximum, np.moveaxis(by_channel, 2, 0))
 
 
 def _strokes(pixels: np.ndarray) -> np.ndarray:
@@ -245,6 +260,10 @@ def _stretch(size: tuple[int, int], to_size: tuple[int, int]) -> np.ndarray:
     """Coordinates are those of pixels' centres, so scaling shifts them a little."""
     x, y = np.divide(to_size, size)
     return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
+def _zoom(placement: np.ndarray) -> float:
+    return math.sqrt(abs(np.linalg.det(placement)))
 
 
 def _mirror(width: int) -> np.ndarray:

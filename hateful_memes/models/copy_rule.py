@@ -6,17 +6,16 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from .copy_pictures import Overlay, Picture, overlay
+from .copy_pictures import Overlay, Picture, length, overlay, thickness
 from .copy_words import overlap, quotes, words
 from .images import image_bytes, read_frames
 from .meme import ImageSource
 from .ocr import read_lines
 from .ocr_lines import Line
 
-# Values of `Overlay.change`. Up to the first it is noise, and from the second an edit. In between, the words decide.
-NOISE, EDIT = 0.45, 0.8
-# Values of `Overlay.kept`. From the first a line is untouched. From the second it is there, under a watermark.
-UNTOUCHED, MARKED = 0.8, 0.55
+# Values of `Overlay.changes`. Up to the first it is noise, and from the second an edit. In between, the words decide.
+NOISE, EDIT = 0.8, 1.5
+UNTOUCHED, LIGHTLY_MARKED, MARKED = 0.9, 0.8, 0.4  # Values of `Overlay.kept`, for a line and a watermark on it.
 MOST_COVERED = 0.25  # Of the original's strokes, and of its area, which a watermark may hide.
 DEEPEST_CUT = 0.13  # How far into the picture a crop may take words.
 FEWEST_WORDS_SHOWN = 0.25
@@ -84,10 +83,11 @@ def _by_picture(original: Compared, frame: int, upload: Compared, other_frame: i
         return Copy.NO
     same_words = not upload.unread and words(upload.text) == words(original.text)
     tolerated = EDIT if same_words else NOISE
-    if laid.change > tolerated and not _is_under_marks(laid, original, frame, upload):
+    is_changed = laid.changes.max() > tolerated
+    if is_changed and not _is_under_marks(laid, original, frame, upload):
         return Copy.NO
     cut = _by_crop(laid, original.lines(frame)) if laid.shown.mean() < 0.98 else Copy.SAME
-    return min(cut, Copy.SAME if laid.change <= tolerated and laid.change_around <= tolerated else Copy.EDITED)
+    return min(cut, Copy.EDITED if is_changed or laid.change_around > tolerated else Copy.SAME)
 
 
 def _is_under_marks(laid: Overlay, original: Compared, frame: int, upload: Compared) -> bool:
@@ -98,10 +98,17 @@ def _is_under_marks(laid: Overlay, original: Compared, frame: int, upload: Compa
     for line in original.lines(frame):
         area = laid.area_of(line.box)
         subject &= ~area
-        kept, is_read = laid.kept(area), bool(line.text) and not (line.unread or upload.unread)
-        if kept < UNTOUCHED and not (is_read and (kept >= MARKED or quotes(upload.text, line.text))):
+        if not _holds_line(laid, area, line, upload):
             return False
     return (laid.lost & subject).sum() <= MOST_COVERED * subject.sum() + 0.002 * subject.size
+
+
+def _holds_line(laid: Overlay, area: np.ndarray, line: Line, upload: Compared) -> bool:
+    kept = laid.kept(area)
+    if not line.text or line.unread:
+        return kept >= LIGHTLY_MARKED and not laid.lost[area].any()
+    is_long_mark = length(laid.changes > EDIT) > 1.5 * thickness(area)  # A changed letter keeps many strokes too.
+    return kept >= (MARKED if is_long_mark else UNTOUCHED) or quotes(upload.text, line.text)
 
 
 def _by_crop(laid: Overlay, lines: Sequence[Line]) -> Copy:

@@ -121,4 +121,7 @@ class CopySearch(Generic[Name]):
 def _words_found(original: Compared, upload: Compared) -> float:
     if not trigrams(original.text) or not trigrams(upload.text):
         return UNKNOWN_OVERLAP
-    return max(overlap(original.text, upload.text), UNKNOWN_OVERLAP * upload.unread)
+    # A crop leaves only some of the original's words, and a screenshot adds others.
+    return max(
+        overlap(original.text, upload.text), overlap(upload.text, original.text), UNKNOWN_OVERLAP * upload.unread
+    )

@@ -83,6 +83,24 @@ def test_another_meme_is_no_copy_even_where_its_text_is_unread(other):
     assert kind(other, text="") == Copy.NO
 
 
+def test_one_other_letter_is_an_edit_even_where_ocr_misses_it():
+    upload = Compared(drawn(top="we all love coke"), TEXT, text_was_read=True)
+    assert kind_of_copy(Compared(drawn(), TEXT), upload) == Copy.EDITED
+
+
+def test_a_small_word_on_a_busy_picture_is_an_edit_even_where_ocr_misses_it():
+    busy = drawn()
+    noise = default_rng(0).integers(256, size=(25, 50, 3), dtype=np.uint8)
+    busy.paste(Image.fromarray(noise).resize((200, 100)), (100, 150))
+    marked = busy.copy()
+    ImageDraw.Draw(marked).text((170, 190), "not", "white", reposts.font(14))
+    assert kind_of_copy(Compared(busy, TEXT), Compared(marked, TEXT, text_was_read=True)) == Copy.EDITED
+
+
+def test_a_speck_is_a_copy_of_nothing():
+    assert kind(drawn(top="we all hate cake").resize((6, 6))) == Copy.NO
+
+
 def test_faint_words_count_too():
     assert kind(drawn(top="we all hate cake", ink="#999"), reposts.saved(drawn(ink="#999")), text="") == Copy.NO
     marked = drawn()
