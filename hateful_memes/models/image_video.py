@@ -45,14 +45,13 @@ def _decoded(container: Any, stream: Any) -> Iterator[Any]:
 
 def _timed(frames: Iterator[Any], stream: Any) -> Iterator[tuple[Any, float]]:
     """Each frame with its time on screen, which only the next frame tells reliably."""
-    usual = 1 / float(stream.guessed_rate or 25)
     frame = next(frames, None)
     if frame is None:
         raise ValueError("it has no frames")
     for following in frames:
         yield frame, max(0.001, (following.time or 0) - (frame.time or 0))
         frame = following
-    yield frame, float(frame.duration * stream.time_base) if frame.duration else usual
+    yield frame, 1 / float(stream.guessed_rate or 25)
 
 
 def _picture(frame: Any, pixels: int) -> Image.Image:

@@ -26,7 +26,7 @@ MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 100_000_000
 MAX_SIDE = 65_535
 # These decoders hold several copies of a picture, and would take more than 1 GB past such a size.
-MAX_PIXELS_BY_KIND = {"WEBP": 52_000_000, "AVIF": 52_000_000, "HEIF": 65_000_000, "deep TIFF": 65_000_000}
+MAX_PIXELS_BY_KIND = {"WEBP": 65_000_000, "AVIF": 52_000_000, "HEIF": 65_000_000, "deep TIFF": 65_000_000}
 MAX_PIXELS_BY_KIND |= {"animation": 34_000_000, "video": 10_000_000}
 
 # Larger pictures are reduced as they are read. That leaves more detail than any model or OCR uses.

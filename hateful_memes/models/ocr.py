@@ -22,6 +22,7 @@ from .ocr_tesseract import CONVINCING, TRUSTED, USABLE, VIETNAMESE, flip_of, ins
 OCR_VERSION = "pp-ocrv6-small-2"  # part of cache keys: change it with anything that changes what is read
 
 MIN_CONFIDENCE = 0.5  # below this, the network's reading is noise
+WIDENED = 1.5  # very narrow type must be stretched to be read
 MAX_SCRIPT_SEARCHES = 3  # in one frame
 
 _ONLY_GREEK = re.compile("[ΣΩΞΘΨ]")  # Tesseract would find a Cyrillic twin for every other capital
@@ -62,7 +63,7 @@ def read_picture(frames: Sequence[Image.Image]) -> Reading:
 
 def read_lines(frame: Image.Image) -> list[Line]:
     """Every line that was found, in reading order and then those without text. Boxes are in the frame's pixels."""
-    lines = _unflipped(frame, _read_all(frame, find_lines(frame)))
+    lines = _read_by_network(frame)
     flipped = [line for line in lines if line.flip is not None]
     as_they_stand = [line for line in lines if line.flip is None and not is_doubtful(line)]
     if share(flipped, lines) > 2 * share(as_they_stand, lines):
@@ -74,12 +75,21 @@ def read_lines(frame: Image.Image) -> list[Line]:
     if flip is None:
         return lines
     upright = frame.transpose(flip)  # read afresh, so that a mirrored copy gives the very words of its original
-    lines = _finished(upright, _unflipped(upright, _read_all(upright, find_lines(upright))))
+    lines = _finished(upright, _read_by_network(upright))
     return [line.flipped(flip, frame.size) for line in lines]
 
 
 def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold())) or text
+
+
+def _read_by_network(frame: Image.Image) -> list[Line]:
+    lines = _read_all(frame, find_lines(frame))
+    widened = {line: read_line(frame, line, stretch=WIDENED) for line in suspect_lines(lines)[:4] if line.text}
+    better = {
+        line: wide for line, wide in widened.items() if not is_doubtful(wide) and len(wide.text) >= len(line.text)
+    }
+    return _unflipped(frame, [better.get(line, line) for line in lines])
 
 
 def _read_all(frame: Image.Image, lines: list[Line], flip: Image.Transpose | None = None) -> list[Line]:

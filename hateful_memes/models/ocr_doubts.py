@@ -36,7 +36,7 @@ def is_misread(line: Line) -> bool:
 
 def lost_lines(lines: list[Line]) -> list[Line]:
     """The lines without which the picture cannot be said to have been read, longest first."""
-    misread = [line for line in _like_text(lines, 0.7) if is_misread(line)]
+    misread = [line for line in _like_text(lines, 0.7) if is_misread(line) and not _is_blurred_latin(line)]
     if share(misread, lines) >= 0.2:
         return misread
     return [line for line in misread if line.length >= 4 and line.likeness >= 0.75]
@@ -54,6 +54,11 @@ def vietnamese_lines(lines: list[Line]) -> list[Line]:
     text = " ".join(line.text for line in fitting).lower()
     is_vietnamese = len(text.split()) >= 3 and re.search("[à-ư]", text) and _VIETNAMESE.search(text)
     return fitting if is_vietnamese else []
+
+
+def _is_blurred_latin(line: Line) -> bool:
+    """The network is never sure of tiny type, but gives a letter for each shape. In other scripts it gives few."""
+    return min(line.size) < 16 and len(line.text) >= 1.5 * line.length
 
 
 def _bare_words(text: str) -> list[str]:

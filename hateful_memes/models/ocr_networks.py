@@ -45,12 +45,12 @@ def find_lines(frame: Image.Image) -> list[Line]:
     return lines
 
 
-def read_line(frame: Image.Image, line: Line, flip: Image.Transpose | None = None) -> Line:
+def read_line(frame: Image.Image, line: Line, flip: Image.Transpose | None = None, stretch: float = SQUEEZE) -> Line:
     """The line with its text. A tall one is tried as it stands and turned both ways."""
     strip = line.cut_from(frame) if flip is None else line.cut_from(frame).transpose(flip)
     readings = []
     for turn in (0, 90, 270) if strip.height > 1.5 * strip.width else (0,):
-        text, confidence, passed_over = _recognise(strip.rotate(turn, expand=True))
+        text, confidence, passed_over = _recognise(strip.rotate(turn, expand=True), stretch)
         readings.append(replace(line, text=text, confidence=confidence, passed_over=passed_over, turn=turn, flip=flip))
     return max(readings, key=lambda reading: reading.confidence**4 * len(reading.text))
 
@@ -102,10 +102,10 @@ def _search(frame: Image.Image, scale: float) -> list[Line]:
     return [Line(box * stretch, float(score)) for box, score in zip(boxes, scores, strict=True)]
 
 
-def _recognise(strip: Image.Image) -> tuple[str, float, float]:
+def _recognise(strip: Image.Image, stretch: float) -> tuple[str, float, float]:
     """The text of one upright line, the mean probability of its characters, and how much of it was passed over."""
     _finder, reader = _networks()
-    width = min(MAX_LINE_WIDTH, max(16, round(SQUEEZE * LINE_HEIGHT * strip.width / strip.height)))
+    width = min(MAX_LINE_WIDTH, max(16, round(stretch * LINE_HEIGHT * strip.width / strip.height)))
     strip = strip.resize((width, LINE_HEIGHT), Image.Resampling.BICUBIC)
     probabilities = _run(reader, strip)[0]  # [steps, blank + characters + space]
     best = probabilities.argmax(axis=1)
@@ -115,7 +115,7 @@ def _recognise(strip: Image.Image) -> tuple[str, float, float]:
     confidence = float(probabilities[written, best[written]].mean())
     best[(best == 0) & (probabilities[:, -1] > MIN_SPACE_PROBABILITY)] = -1
     text = "".join(reader.postprocess_op.character[index] for index, _repeats in groupby(best) if index != 0)
-    return " ".join(text.split()), confidence, _passed_over(strip, written)
+    return " ".join(text.split()), confidence, _passed_over(strip, written) / stretch
 
 
 def _passed_over(strip: Image.Image, written: np.ndarray) -> float:
@@ -125,4 +125,4 @@ def _passed_over(strip: Image.Image, written: np.ndarray) -> float:
     marks = np.flatnonzero(written) * strip.width // len(written)
     usual = edges[marks[0] : marks[-1] + LINE_HEIGHT // 4].mean()
     stretches = [each for each in np.split(edges, marks) if len(each) > LINE_HEIGHT and each.mean() > 0.6 * usual]
-    return max(map(len, stretches), default=0) / (SQUEEZE * LINE_HEIGHT)
+    return max(map(len, stretches), default=0) / LINE_HEIGHT

@@ -45,6 +45,7 @@ SCRIPTS = {
 }
 VIETNAMESE = "Vietnamese"
 
+FLAWLESS = 0.95  # no further data of the script are tried
 CERTAIN = 0.9  # no further script is tried after such a reading
 CONVINCING = 0.75  # enough to tell the script
 TRUSTED = 0.65  # below this, the line also counts as unread
@@ -88,7 +89,7 @@ def read_as(script: str, frame: Image.Image, lines: Sequence[Line]) -> list[Resu
     stencils = {line: _stencils(frame, line) for line in lines}
     best = dict.fromkeys(lines, Result())
     for model in _models(script):
-        left = [line for line in lines if best[line].confidence < CERTAIN]
+        left = [line for line in lines if best[line].confidence < FLAWLESS]
         for line, result in zip(left, _read([stencils[line] for line in left], model, script), strict=True):
             best[line] = max(best[line], result)
     return list(best.values())

@@ -301,8 +301,8 @@ def test_a_thin_picture_is_refused(size):
 
 
 def test_a_costly_format_has_a_lower_limit():
-    with pytest.raises(UserError, match="the WEBP limit is 52,000,000"):
-        read_frames(bytes(claiming("WEBP", 7300)))
+    with pytest.raises(UserError, match="the WEBP limit is 65,000,000"):
+        read_frames(bytes(claiming("WEBP", 8100)))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from hateful_memes.models import ocr_networks
 from hateful_memes.models.errors import UserError
@@ -67,6 +67,18 @@ def test_a_screenshot_of_small_print():
 @pytest.mark.parametrize("turn", [10, 90, 270])
 def test_slanted_and_sideways_lines(turn):
     assert read_text([page((300, 300), {(50, 130): "good morning"}).rotate(turn, fillcolor="white")]) == "good morning"
+
+
+def test_blurred_fine_print_is_not_unread():
+    image = page(
+        (300, 200), {(10, 20): "the garden needs water on every second day", (10, 150): "good morning"}, font_size=8
+    )
+    assert not read_picture([image.filter(ImageFilter.GaussianBlur(0.7))]).unread
+
+
+def test_very_narrow_type():
+    image = page((1500, 80), {(20, 10): "the garden needs water on every second day of summer"}, font_size=56)
+    assert read_picture([image.resize((420, 80))]) == Reading("the garden needs water on every second day of summer")
 
 
 @pytest.mark.parametrize("flip", ["FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM", "ROTATE_180"])
