@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hateful_memes.cli.input_options import add_input_options, input_reader
 from hateful_memes.cli.model_options import add_model_options
+from hateful_memes.cli.predict import UNREAD
 from hateful_memes.runtime.files import check_output_file, write_text
 
 log = logging.getLogger(__name__)
@@ -32,9 +33,10 @@ def run(args: argparse.Namespace) -> int:
         args.output.parent.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path costs no work.
     memes = input_reader(args, read_config(args.model).get("run") or {})()
     explainer = Explainer(pipeline(args.model, precision=args.precision, captioner=args.captioner))
-    for_page, failed = [], 0
+    for_page, failed, unread = [], 0, 0
     for explanation in progress("Explaining", None, iterable=explainer.explain_all(memes, args.label)):
         failed += explanation.error is not None
+        unread += explanation.unread
         if args.output:
             for_page.append(explanation)
         else:
@@ -45,4 +47,6 @@ def run(args: argparse.Namespace) -> int:
         log.info("Wrote %s.", args.output)
     if failed:
         log.warning("%s of the memes failed; each has an error in place of its explanation.", f"{failed:,}")
-    return int(failed > 0)
+    if unread:
+        log.warning(UNREAD, f"{unread:,}")
+    return int(failed + unread > 0)

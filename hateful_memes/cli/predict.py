@@ -7,9 +7,11 @@ from collections import Counter
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from hateful_memes.cli.input_options import add_input_options, input_reader
 from hateful_memes.cli.model_options import add_model_options
+from hateful_memes.models.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write a .jsonl, .csv or .parquet file; a killed run goes on where it stopped",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace FILE")
+    parser.add_argument("--challenge", action="store_true", help="write only id,proba,label to FILE, a .csv")
     add_input_options(parser)
 
 
@@ -37,10 +40,13 @@ def run(args: argparse.Namespace) -> int:
     from hateful_memes.inference.loading import pipeline
     from hateful_memes.inference.output import failures_of, inputs_digest, resumable_output
     from hateful_memes.inference.predict import predict
+    from hateful_memes.inference.tables import TABLE_WRITERS, write_challenge
     from hateful_memes.runtime.files import file_stamp
     from hateful_memes.runtime.processes import is_main, on_main, progress
 
     config = read_config(args.model)
+    if args.challenge:
+        _check_challenge(args.output, config)
     read = input_reader(args, config.get("run") or {})
     memes, output, skipped, failures = read(), None, 0, Counter[str]()
     with ExitStack() as stack:
@@ -53,7 +59,8 @@ def run(args: argparse.Namespace) -> int:
                 "precision": args.precision,
                 "inputs": inputs_digest(read()),
             }
-            output = stack.enter_context(resumable_output(args.output, settings, args.overwrite))
+            write_table = write_challenge if args.challenge else TABLE_WRITERS.get(args.output.suffix.lower())
+            output = stack.enter_context(resumable_output(args.output, settings, args.overwrite, write_table))
             return output.rows, output.failures
 
         if args.output:
@@ -74,3 +81,13 @@ def run(args: argparse.Namespace) -> int:
     if failures["unread"]:
         log.warning(UNREAD, f"{failures['unread']:,}")
     return int(failures.total() > 0)
+
+
+def _check_challenge(output: Path | None, config: dict[str, Any]) -> None:
+    from hateful_memes.models.labels import HATE, label_names, tasks_from_json
+
+    if not output or output.suffix.lower() != ".csv":
+        raise UserError("The challenge's format is a CSV file. Add `--output answers.csv` to --challenge.")
+    if HATE not in (tasks := tasks_from_json(config["tasks"])):
+        found = ", ".join(label_names(tasks)[:5])
+        raise UserError(f"--challenge needs a model with the label hateful, but this one has {found}. Leave it out.")

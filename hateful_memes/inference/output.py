@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from hateful_memes.inference.tables import TABLE_WRITERS
+from hateful_memes.inference.tables import TableWriter
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest
 from hateful_memes.models.meme import Meme
@@ -36,8 +36,10 @@ def failures_of(row: dict[str, Any]) -> list[str]:
 
 
 @contextmanager
-def resumable_output(path: Path, settings: dict[str, Any], overwrite: bool) -> Iterator[Output]:
-    """Rows gather as JSON lines in `NAME.partial`. `path` appears, in its suffix's format, when the block ends."""
+def resumable_output(
+    path: Path, settings: dict[str, Any], overwrite: bool, write_table: TableWriter | None
+) -> Iterator[Output]:
+    """Rows gather as JSON lines in `NAME.partial`. When the block ends, that becomes `path`, through `write_table`."""
     check_output_file(path, overwrite)
     partial, record = path.with_name(f"{path.name}.partial"), path.with_name(f".{path.name}.settings")
     with locked(path, lock_file=path.with_name(f".{path.name}.lock")):
@@ -52,7 +54,7 @@ def resumable_output(path: Path, settings: dict[str, Any], overwrite: bool) -> I
         with partial.open("a+b") as file:
             yield _after_last_whole_row(file)
             os.fsync(file.fileno())
-        if write_table := TABLE_WRITERS.get(path.suffix.lower()):
+        if write_table:
             with replacing(path) as temporary:
                 write_table(partial, temporary)
             partial.unlink()

@@ -12,8 +12,9 @@ from PIL import Image
 
 import hateful_memes
 from hateful_memes.cli.main import COMMANDS
+from hateful_memes.evaluation.submission import read_predictions
 from hateful_memes.inference.output import Output
-from hateful_memes.inference.tables import TABLE_WRITERS
+from hateful_memes.inference.tables import TABLE_WRITERS, write_challenge
 from hateful_memes.models.ocr import Reading
 
 
@@ -69,6 +70,9 @@ def test_woah_rows_are_in_the_shared_tasks_format(command, tiny, tmp_path):
     assert hate["hateful"] + hate["not_hateful"] == pytest.approx(1)
     assert (len(pc), len(attack)) == (6, 8)
     assert pc.pop("pc_empty") == pytest.approx(1 - max(pc.values()))
+    command("predict", tmp_path / "run", tmp_path, "--on", "dev", "--challenge", "--output", tmp_path / "answers.csv")
+    header, first, *_rest = csv.reader((tmp_path / "answers.csv").read_text().splitlines())
+    assert (header, float(first[1])) == (["id", "proba", "label"], pytest.approx(hate["hateful"]))
 
 
 def test_an_output_file_is_not_overwritten_or_resumed_with_other_inputs(
@@ -200,3 +204,35 @@ def test_a_thin_picture_costs_only_its_row(command, checkpoint, test_memes, tmp_
     Image.new("1", (1_000_000, 1)).save(tmp_path / "thin.png")
     outcome = command("predict", checkpoint("txtbert"), tmp_path / "thin.png", test_memes[0]["image"])
     assert (outcome.status, ["error" in row for row in outcome.rows]) == (1, [True, False])
+
+
+def test_the_challenges_columns(tmp_path):
+    rows = [
+        {"id": "05429", "set_name": None, "pred_hate": {"hateful": 0.75}, "labels": {"hate": ["hateful"]}},
+        {"id": 10**17, "set_name": None, "pred_hate": {"hateful": 0.25}, "labels": {"hate": []}},
+        {"id": "=caf\udce9.png", "error": "damaged"},
+    ]
+    lines, table = tmp_path / "rows.jsonl", tmp_path / "rows.csv"
+    lines.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_challenge(lines, table)
+    expected = [
+        ["id", "proba", "label"],
+        ["05429", "0.75", "1"],
+        [str(10**17), "0.25", "0"],
+        ["'=caf\\udce9.png", "", ""],
+    ]
+    assert list(csv.reader(table.read_text().splitlines())) == expected
+    TABLE_WRITERS[".csv"](lines, table)
+    for row in expected[1:3]:
+        row[0] = f"'{row[0]}"
+    assert [row[:3] for row in csv.reader(table.read_text(encoding="utf-8-sig").splitlines())] == expected
+    assert [(row.id, row.scores["hate", "hateful"]) for row in read_predictions(table).rows] == [
+        ("05429", 0.75),
+        (str(10**17), 0.25),
+    ]
+
+
+def test_the_challenge_needs_a_csv_and_the_label_hateful(command, checkpoint, tmp_path):
+    arguments = ["predict", checkpoint("txtbert"), "--text", "jazz", "--challenge"]
+    assert "--output answers.csv" in command(*arguments).err
+    assert "the label hateful" in command(*arguments, "--output", tmp_path / "answers.csv").err
