@@ -58,10 +58,9 @@ def test_labels_are_those_that_pass_the_thresholds(command, checkpoint, demo_fol
 
 
 def test_woah_rows_are_in_the_shared_tasks_format(command, tiny, tmp_path):
-    rows = [
-        {"id": i, "text": f"jazz {i}", "gold_hate": ["hateful"], "gold_pc": ["sex"], "gold_attack": ["attack_empty"]}
-        for i in range(30)
-    ]
+    hateful = {"gold_hate": ["hateful"], "gold_pc": ["sex"], "gold_attack": ["mocking"]}
+    harmless = {"gold_hate": ["not_hateful"], "gold_pc": ["pc_empty"], "gold_attack": ["attack_empty"]}
+    rows = [{"id": i, "text": f"jazz {i}", **(hateful if i % 2 else harmless)} for i in range(30)]
     (tmp_path / "train.json").write_text("".join(json.dumps(row) + "\n" for row in rows))
     hateful_memes.train(hateful_memes.load_memes(tmp_path, split="paper"), output_dir=tmp_path / "run", **tiny)
     written = command("predict", tmp_path / "run", tmp_path, "--on", "dev").rows

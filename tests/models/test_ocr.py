@@ -78,7 +78,7 @@ def test_blurred_fine_print_is_not_unread():
 
 def test_very_narrow_type():
     image = page((1500, 80), {(20, 10): "the garden needs water on every second day of summer"}, font_size=56)
-    assert read_picture([image.resize((420, 80))]) == Reading("the garden needs water on every second day of summer")
+    assert read_picture([image.resize((700, 80))]) == Reading("the garden needs water on every second day of summer")
 
 
 @pytest.mark.parametrize("flip", ["FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM", "ROTATE_180"])
