@@ -21,7 +21,7 @@ def video_shots(data: bytes, name: str, check_size: Callable[[tuple[int, int]], 
     except ImportError as error:
         raise UserError(f'{name} is a video, which needs `pip install "hateful-memes[video]"`.') from error
     with av.open(io.BytesIO(data), container_options=_CONTAINERS) as container:
-        stream = container.streams.best("video")
+        stream: Any = container.streams.best("video")
         if stream is None:
             raise UserError(f"{name} has sound but no picture. Give an image or a video.")
         check_size((stream.codec_context.width, stream.codec_context.height))

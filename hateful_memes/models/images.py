@@ -13,6 +13,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 from PIL import ExifTags, Image
 
 from .errors import UserError
@@ -220,7 +221,8 @@ def _animation_shots(image: Image.Image, name: str) -> Iterator[Shot]:
 
 def _choose(play: Callable[[], Iterator[Shot]], count: int, max_pixels: int) -> Frames:
     """Play once to compare small sketches of all frames, and again to keep the chosen ones."""
-    frames, sketches, seconds, pixels = Frames(), [], [], 0
+    frames, seconds, pixels = Frames(), [], 0
+    sketches: list[np.ndarray] = []
     for shot in play():
         pixels += shot.pixels
         if len(sketches) == MAX_ANIMATION_FRAMES or pixels > max_pixels:

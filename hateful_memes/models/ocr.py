@@ -131,7 +131,8 @@ def _in_other_scripts(frame: Image.Image, lines: list[Line]) -> dict[Line, Line]
         if not (suspects := [line for line in suspects if _confidence(read, line) < CONVINCING]):
             break
         suspect = suspects.pop(0)
-        script = "Greek" if _ONLY_GREEK.search(suspect.text) else script_of(frame, suspect)
+        is_greek = suspect.confidence >= LEGIBLE and _ONLY_GREEK.search(suspect.text)
+        script = "Greek" if is_greek else script_of(frame, suspect)
         if not script and search == 0 and suspect.length >= 5:
             script = script_of(frame, suspect, mixed=True)
         if script:

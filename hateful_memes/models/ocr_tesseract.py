@@ -142,12 +142,12 @@ def _read_pages(pages: list[Image.Image], model: str, script: str) -> list[Resul
     settings = ["tessedit_create_txt=1", "tessedit_create_tsv=1", "tessedit_do_invert=0"]
     settings.append(f"preserve_interword_spaces={int(script in _SPLIT_INTO_LETTERS)}")
     options = [part for setting in settings for part in ("-c", setting)]
-    with tempfile.TemporaryDirectory() as folder:
-        try:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
             _tesseract("-", f"{folder}/out", "-l", model, "--psm", "7", *options, stdin=tiff.getvalue(), check=True)
-        except subprocess.CalledProcessError:  # the lines stay unread, which the result says
-            return [Result()] * len(pages)
-        texts, table = (Path(folder, name).read_text(encoding="utf-8") for name in ("out.txt", "out.tsv"))
+            texts, table = (Path(folder, name).read_text(encoding="utf-8") for name in ("out.txt", "out.tsv"))
+    except (OSError, subprocess.CalledProcessError):  # the lines stay unread, which the prediction says
+        return [Result()] * len(pages)
     power = 3 if script in _SPLIT_INTO_LETTERS else 1  # a word scores as its worst letter, so letters score high
     scores: list[list[float]] = [[] for _ in pages]
     for row in table.rstrip("\n").split("\n")[1:]:
