@@ -91,7 +91,7 @@ def time_service(client: httpx.Client, model: ServedModel, memes: list[Meme]) ->
     row(f"`/score`, {CLIENTS} clients", f"{theirs:.1f} memes a second, {theirs / own:.0%} of that")
     extra = [seconds(partial(post, client, meme)) - seconds(partial(directly, [meme])) for meme in memes[:SINGLES]]
     row("`/score`, one client: the median time over the pipeline's", f"{1000 * statistics.median(extra):.1f} ms")
-    before, statuses = memory_in_use(client), post_all(client, list(islice(cycle(memes), 4 * CROWD)), CROWD)
+    before, statuses = memory_in_use(client), post_all(client, list(islice(cycle(memes), 2 * CROWD)), CROWD)
     row(f"`/score`, {CROWD} clients", f"statuses {dict(statuses)}; memory from {before} to {memory_in_use(client)}")
 
 

@@ -164,6 +164,13 @@ def test_a_model_without_a_main_label_takes_ticked_labels(checkpoint, test_memes
         assert [served.meme(id_).labels for id_ in (1, 2)] == [{"theme": ["leafy"]}, {"theme": [], "sticker": []}]
 
 
+def test_a_caption_can_be_corrected(checkpoint, test_memes):
+    with running(checkpoint("captionbert"), as_inputs(test_memes[:1])) as served:
+        served.client.act(1, "correct", caption="a little jazz")
+        assert served.meme(1).scores[0] == pytest.approx(served.classify(test_memes[0])[0]["score"], abs=1e-5)
+        assert "from the caption" in served.client.get("/memes/1/reasons").text
+
+
 def test_a_removed_meme_leaves_no_picture(stocked):
     stocked.client.get("/memes/1/picture").raise_for_status()
     digest = stocked.meme(1).digest

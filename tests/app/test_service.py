@@ -140,6 +140,14 @@ def test_a_stalled_upload_loses_its_place(app, monkeypatch):
         assert connection.recv(12) == b"HTTP/1.1 408"
 
 
+@pytest.mark.parametrize(
+    ("route", "kind"), [("/score", "multipart/form-data; boundary=x"), ("/v1/moderations", "application/json")]
+)
+def test_a_garbled_body_is_a_bad_request(app, route, kind, caplog):
+    response = app.client.post(route, content=b"--x\r\ncake\xff\r\n\r\n", headers={"Content-Type": kind})
+    assert (response.status_code, "error" in response.json(), "cake" in caplog.text) == (400, True, False)
+
+
 def test_health_and_the_schema(app):
     health = app.client.get("/health").json()
     assert (health["model"], health["system"], health["labels"][0]) == ("moderator", "fusion", "hateful")
@@ -184,7 +192,9 @@ def test_no_address_is_opened(app):
             other.accept()
 
 
-@pytest.mark.parametrize("given", [[], 7, [{"type": "audio"}], "a text, for a model that needs a picture"])
+@pytest.mark.parametrize(
+    "given", [[], ["cake"] * 65, 7, [{"type": "audio"}], "a text, for a model that needs a picture"]
+)
 def test_input_that_cannot_be_scored_is_a_bad_request(app, given):
     with pytest.raises(openai.BadRequestError):
         moderate(app, given)
@@ -200,6 +210,8 @@ def test_texts_get_a_result_each_and_a_decision_reaches_a_model_without_memory(c
         expected = [served.classify({"text": text})[0]["score"] for text in texts]
         assert [each.prediction["pred_picnic"]["picnic"] for each in results] == pytest.approx(expected, abs=1e-5)
         assert results[0].category_scores.hate is None
+        half_an_emoji = {"content": rb'{"input": "cake \ud83d"}', "headers": {"Content-Type": "application/json"}}
+        assert served.client.post("/v1/moderations", **half_an_emoji).status_code == 200
 
         id_ = served.client.post("/memes", data={"text": texts[0]}).url.path.rpartition("/")[2]
         served.client.act(id_, "yes")

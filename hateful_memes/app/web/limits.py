@@ -15,9 +15,8 @@ BODY_LIMITS = {
     "/v1/moderations": MAX_BYTES * 4 // 3 + MAX_FIELD_BYTES,  # Base64 takes a third more.
     "/memes": 512 * 2**20,  # It goes to disk as it arrives.
 }
-SCORING_PATHS = ("/score", "/v1/moderations")
 MOST_REQUESTS = 64
-MOST_BYTES = 256 * 2**20  # In the bodies of all the requests that are being scored.
+MOST_BYTES = 256 * 2**20  # In the bodies of all the requests that bring memes.
 STALLED_SECONDS = 30
 
 
@@ -46,16 +45,16 @@ class BodyLimit:
 
 
 class Admission:
-    """A body that does not declare its size counts as a large one."""
+    """A body that does not declare its size counts as a large one, and no single one can use up the limit."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app, self._requests, self._bytes = app, 0, 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST" or scope["path"] not in SCORING_PATHS:
+        if scope.get("method") != "POST" or scope["path"] not in BODY_LIMITS:
             return await self.app(scope, receive, send)
         request = Request(scope)
-        size = _declared_size(request, BODY_LIMITS[scope["path"]] // 8)
+        size = min(_declared_size(request, MAX_BYTES // 8), MOST_BYTES // 2)
         if self._requests >= MOST_REQUESTS or self._bytes + size > MOST_BYTES:
             busy = refusal(request, 429, "The server is busy. Try again in a second.", {"Retry-After": "1"})
             return await busy(scope, receive, send)

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hateful_memes.app.review.queue import Queue
 from hateful_memes.app.store.listing import VIEWS, tally
 from hateful_memes.app.store.memes import SHARED
-from hateful_memes.app.web.limits import SCORING_PATHS
+from hateful_memes.app.web.limits import BODY_LIMITS
 
 
 class Metrics(Collector):
@@ -42,7 +42,7 @@ class Measured:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        route, start = scope["path"] if scope["path"] in SCORING_PATHS else "other", time.perf_counter()
+        route, start = scope["path"] if scope["path"] in BODY_LIMITS else "other", time.perf_counter()
 
         async def send_counted(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -44,10 +44,13 @@ class ImagePart(BaseModel):
 
 
 Part = Annotated[TextPart | ImagePart, Field(discriminator="type")]
+_SIZE = Field(min_length=1, max_length=MOST_INPUTS)
 
 
 class ModerationRequest(BaseModel):
-    input: str | list[str] | list[Part] = Field(description="A text, several texts, or the parts of one post.")
+    input: str | Annotated[list[str], _SIZE] | Annotated[list[Part], _SIZE] = Field(
+        description="A text, several texts, or the parts of one post."
+    )
     model: str | None = Field(None, description="Ignored, since the server has one model.")
 
 
@@ -70,8 +73,6 @@ async def moderate(request: Request, asked: ModerationRequest) -> ModerationRepl
     """Moderate texts, or one post of texts and pictures. Categories that the model lacks are null."""
     site, id_ = site_of(request), f"modr-{uuid.uuid4().hex}"
     model, given = site.queue.desk.model, [asked.input] if isinstance(asked.input, str) else asked.input
-    if not 0 < len(given) <= MOST_INPUTS:
-        raise UserError(f"Expected from 1 to {MOST_INPUTS} items in input, but found {len(given):,}.")
     if texts := [item for item in given if isinstance(item, str)]:
         opened = [await open_meme(site, model, Meme(text, id=id_)) for text in texts]
         posts = [[prediction] for prediction in await score_opened(site, model, opened)]
