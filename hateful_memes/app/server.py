@@ -18,7 +18,7 @@ from fastapi import FastAPI
 
 from hateful_memes.app.review.model import ServedModel
 from hateful_memes.app.review.queue import Queue
-from hateful_memes.app.review.refit import Refits, chosen_model
+from hateful_memes.app.review.refit import Load, Refits, chosen_model
 from hateful_memes.app.store.database import open_store
 from hateful_memes.app.web.access import TOKEN_VARIABLE
 from hateful_memes.app.web.application import build_app
@@ -87,8 +87,9 @@ def open_app(
         editable_checkpoint(model)
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory(prefix="hateful-memes-")) if store is None else store
-        opened, load = stack.enter_context(open_store(Path(folder).expanduser())), partial(pipeline, **options)
-        base, shared = ServedModel(load(model)), store is not None or inputs is not None
+        opened = stack.enter_context(open_store(Path(folder).expanduser()))
+        load: Load = partial(pipeline, **options)
+        base, shared = ServedModel(load(os.fspath(model))), store is not None or inputs is not None
         served = chosen_model(opened, base, load)
         queue = Queue(opened, served, inputs or (), shared=shared, edits_checkpoint=edits_checkpoint)
         stack.enter_context(closing(queue))

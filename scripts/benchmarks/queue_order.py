@@ -63,7 +63,7 @@ class Experiment:
         if len(labelled):
             rows = torch.isin(owners, torch.from_numpy(labelled))
             own = Views(vectors[rows], torch.searchsorted(torch.from_numpy(labelled), owners[rows]))
-            parent = self.parent and Parent(deepcopy(self.parent), np.zeros(len(labelled), bool))
+            parent = Parent(deepcopy(self.parent), np.zeros(len(labelled), bool)) if self.parent else None
             groups = np.unique(self.groups[labelled], return_inverse=True)[1]
             head = fit_head(own, self.widths, self.tasks, self.gold[labelled], groups, parent).head
             joint, memory, names = head.join(vectors), Memory(), [""] * len(own.owners)
@@ -96,7 +96,7 @@ def prepare(data: str, init_from: str | None) -> Experiment:
     tasks = tasks_in(model.config)
     gold = np.full((len(memes), model.config.num_labels), np.nan, np.float32)
     gold[:, task_columns(tasks)[HATE]] = np.concatenate([gold_of(split, [HATE]) for split in splits])
-    views, parent = embed_views(model, processor, memes)[0], inherited_head(model, tasks) if init_from else None
+    views, parent = embed_views(model, processor, memes), inherited_head(model, tasks) if init_from else None
     return Experiment(views, model.head.widths, tasks, gold, groups_of(memes), parent)
 
 

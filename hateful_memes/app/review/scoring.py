@@ -9,6 +9,8 @@ from itertools import groupby
 from operator import itemgetter
 from threading import RLock
 
+from PIL import Image
+
 from hateful_memes.app.review.desk import Desk, log_fault
 from hateful_memes.app.review.model import ServedModel
 from hateful_memes.app.store import listing, memes, scores
@@ -102,7 +104,7 @@ class Scorer:
 
     def _look_at_picture(self, model: ServedModel, prediction: Prediction, findings: scores.Findings) -> None:
         """Note its size, and for an animation the frame that scores highest by itself."""
-        frames = []
+        frames: list[Image.Image] = []
         with suppress(UserError):  # A text-only model scores a meme whose picture is missing or broken.
             frames = read_frames(prediction.meme.image or b"")
             (findings.width, findings.height), findings.frames = frames[0].size, len(frames)
