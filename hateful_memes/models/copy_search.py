@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 WIDTH = 256  # Of each half of a key.
 SHORTLIST, MOST_CHECKED = 12, 4
-# A meme is worth checking from this sum of the pictures' cosine and, at half weight, the share of its words found.
-LIKELY, WORDS_WEIGHT = 0.93, 0.5
-UNKNOWN_OVERLAP = 0.5  # Where words are missing or unread, they speak neither for a copy nor against it.
+# A meme is worth checking from this sum of the pictures' cosine and, at half weight, what speaks for it in the words.
+LIKELY, WORDS_WEIGHT = 0.95, 0.5
+CHANCE_OVERLAP = 0.3  # Among many memes, some have this much of any text.
+NO_EVIDENCE = 0.5  # Where words are missing or unread, they speak neither for a copy nor against it.
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -111,17 +112,16 @@ class CopySearch(Generic[Name]):
                 self.remove(name)
                 continue
             originals[name] = Compared(*found)
-            likelihoods[name] = round(cosine + WORDS_WEIGHT * _words_found(originals[name], upload), 2)
+            likelihoods[name] = round(cosine + WORDS_WEIGHT * _word_evidence(originals[name], upload), 2)
         likeliest = sorted(originals, key=lambda name: -likelihoods[name])[:MOST_CHECKED]
         for name, original in originals.items():
             if name in likeliest and likelihoods[name] >= LIKELY and (kind := kind_of_copy(original, upload)):
                 yield name, kind
 
 
-def _words_found(original: Compared, upload: Compared) -> float:
-    if not trigrams(original.text) or not trigrams(upload.text):
-        return UNKNOWN_OVERLAP
-    # A crop leaves only some of the original's words, and a screenshot adds others.
-    return max(
-        overlap(original.text, upload.text), overlap(upload.text, original.text), UNKNOWN_OVERLAP * upload.unread
-    )
+def _word_evidence(original: Compared, upload: Compared) -> float:
+    """From 0 to 1. A crop leaves only some of the original's words, and a screenshot adds others."""
+    if not trigrams(original.text):
+        return NO_EVIDENCE
+    shared = max(overlap(original.text, upload.text), overlap(upload.text, original.text) * bool(trigrams(upload.text)))
+    return max((shared - CHANCE_OVERLAP) / (1 - CHANCE_OVERLAP), NO_EVIDENCE * upload.unread)
