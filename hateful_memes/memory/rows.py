@@ -18,7 +18,8 @@ from hateful_memes.models.views import all_views
 def memory_of(memes: Sequence[Meme], gold: np.ndarray, owners: Sequence[int], keys: Mapping[str, Tensor]) -> Memory:
     """A memory with a row for each view. `owners` has the index of each view's meme, and `keys` its vectors."""
     memory, columns = Memory(), {**keys, "labels": torch.from_numpy(gold[list(owners)])}
-    memory.fill([memes[index].id for index in owners], [memes[index].text for index in owners], columns)
+    rows: list[Any] = [memes[index] for index in owners]  # Training memes have their id and their text.
+    memory.fill([meme.id for meme in rows], [meme.text for meme in rows], columns)
     return memory
 
 

@@ -24,7 +24,7 @@ class Matcher:
 
     def __init__(self, added: AddedMemes, tasks: Sequence[Task]) -> None:
         self.added, self._tasks = added, tasks
-        self._search = CopySearch[str](lambda id_: (meme := added.get(id_)) and (meme.picture, meme.text))
+        self._search = CopySearch[str](lambda id_: (meme.picture, meme.text) if (meme := added.get(id_)) else None)
         self._turn, self._lock = 0, Lock()
 
     def decide(self, predictions: Sequence[tuple["Prediction", bool]]) -> None:
@@ -56,7 +56,7 @@ class Matcher:
 
         More words can make a meme worse, so an edited copy takes the labels that apply, and is cleared of none.
         """
-        best = None, label_row({}, self._tasks)
+        best: tuple[str | None, np.ndarray] = None, label_row({}, self._tasks)
         for id_, kind in copies:
             labels = label_row(meme.labels if (meme := self.added.get(id_)) else {}, self._tasks)
             if kind == Copy.SAME and not np.isnan(labels).all():

@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
-from .added import AddedMemes, added_to
+from .added import AddedMeme, AddedMemes, added_to
 from .added_format_1 import added_rows
 from .config import tasks_in
 from .encoders import Frozen, Tokens
@@ -152,7 +152,8 @@ def find_memory_file(
 
 
 def load_memories(model: Any, path: Path) -> None:
-    tensors, file, earlier = read_tensors(path) if path.is_file() else {}, path.with_name(ADDED_FILE), []
+    tensors, file = read_tensors(path) if path.is_file() else {}, path.with_name(ADDED_FILE)
+    earlier: list[AddedMeme] = []
     for name, memory in memories(model).items():
         owner = model.get_submodule(name.rpartition(".")[0])
         if stored := under(f"{name}/", tensors):
