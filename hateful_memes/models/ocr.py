@@ -86,9 +86,8 @@ def _letters(text: str) -> str:
 def _read_by_network(frame: Image.Image) -> list[Line]:
     lines = _read_all(frame, find_lines(frame))
     widened = {line: read_line(frame, line, stretch=WIDENED) for line in suspect_lines(lines)[:4] if line.text}
-    better = {
-        line: wide for line, wide in widened.items() if not is_doubtful(wide) and len(wide.text) >= len(line.text)
-    }
+    narrow = {line: wide for line, wide in widened.items() if len(wide.text) >= 2.5 * line.length}
+    better = {line: wide for line, wide in narrow.items() if not is_doubtful(wide)}
     return _unflipped(frame, [better.get(line, line) for line in lines])
 
 

@@ -1,7 +1,6 @@
 """Reads the scripts that the network lacks, with Tesseract and whichever of its data are installed."""
 
 import io
-import math
 import os
 import re
 import shutil
@@ -13,11 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image
 
-from .errors import UserError
 from .ocr_lines import Line
+from .ocr_stencils import stencils_of
 
 # Tesseract's name for each script, and for its commonest language. They are tried in this order.
 SCRIPTS = {
@@ -51,12 +49,10 @@ CONVINCING = 0.75  # enough to tell the script
 TRUSTED = 0.65  # below this, the line also counts as unread
 USABLE = 0.5  # enough to keep the words, once the script is known
 
-HEIGHT = 128  # of a line with its margins
-MAX_WIDTH = 60 * HEIGHT
-MARGIN = 0.12
 _SPLIT_INTO_LETTERS = ("Hangul", "Thai", "Khmer", "Lao", "Myanmar")  # Tesseract takes their letters for words
 _DIRECTION_AND_JOINING_MARKS = re.compile(r"[\u200e\u200f]|\u200c(?!\w)")
-_LIKE_LATIN = set("авекмнорстухαβεζηικμνορτυχ")
+# Latin letters, bars and rings pass for these, so they do not prove a script.
+_LIKE_LATIN = set("авекмнорстухαβεζηικμνορτυχ" + "\u05d5\u05d6\u05d7\u05d9\u05dd\u05df\u05e1" + "\u0627\u0647")
 
 
 class Result(NamedTuple):
@@ -74,24 +70,25 @@ def installed() -> dict[str, str]:
 
 def script_of(frame: Image.Image, line: Line, mixed: bool = False) -> str | None:
     """The script in which the line reads best, if it reads well in any. A `mixed` line also has Latin words."""
-    return _best_script([_stencils(frame, line)], CONVINCING, mixed)[0]
+    return _best_script([stencils_of(frame, line)], CONVINCING, mixed)[0]
 
 
 def flip_of(frame: Image.Image, line: Line, flips: Sequence[Image.Transpose]) -> Image.Transpose | None:
     """The flip that makes the line readable in some script."""
-    stencils = _stencils(frame, line)
+    stencils = stencils_of(frame, line)
     script, index = _best_script([[each.transpose(flip) for each in stencils] for flip in flips], CERTAIN)
     return flips[index] if script else None
 
 
 def read_as(script: str, frame: Image.Image, lines: Sequence[Line]) -> list[Result]:
     """Each line's best reading that has letters of the script. Slower data get only the lines still in doubt."""
-    stencils = {line: _stencils(frame, line) for line in lines}
+    stencils = {line: stencils_of(frame, line) for line in lines}
     best = dict.fromkeys(lines, Result())
     for model in _models(script):
         left = [line for line in lines if best[line].confidence < FLAWLESS]
         for line, result in zip(left, _read([stencils[line] for line in left], model, script), strict=True):
-            best[line] = max(best[line], result)
+            if result.confidence > best[line].confidence + 0.01:
+                best[line] = result
     return list(best.values())
 
 
@@ -163,29 +160,3 @@ def _tesseract(*arguments: str, stdin: bytes = b"", check: bool = False) -> byte
     one_thread = os.environ | {"OMP_THREAD_LIMIT": "1"}  # its threads cost more than they save
     command = ["tesseract", *arguments]
     return subprocess.run(command, input=stdin, capture_output=True, env=one_thread, check=check).stdout
-
-
-def _stencils(frame: Image.Image, line: Line) -> list[Image.Image]:
-    """The line as black type on white, which is all that Tesseract reads: its light shapes, and its dark shapes."""
-    strip = line.cut_from(frame, MARGIN).rotate(line.turn, expand=True).convert("L")
-    width = min(MAX_WIDTH, math.ceil(HEIGHT * strip.width / strip.height))
-    grey = np.asarray(strip.resize((width, HEIGHT), Image.Resampling.BICUBIC), np.float32)
-    darkest, lightest = np.percentile(grey[HEIGHT // 4 : -HEIGHT // 4], [3, 97])
-    light = (grey - darkest) / max(1, lightest - darkest)
-    inks = [_enclosed(light, 0.75), _enclosed(1 - light, 0.6)]
-    most = max(ink.sum() for ink in inks)
-    return [Image.fromarray((255 - 255 * ink).astype(np.uint8)) for ink in inks if ink.sum() > most / 4]
-
-
-def _enclosed(ink: np.ndarray, threshold: float) -> np.ndarray:
-    """The shapes that lie within the strip. The background and the neighbouring lines reach its edge."""
-    try:
-        import cv2
-    except ImportError as error:
-        raise UserError(f"Reading other scripts needs `pip install opencv-python-headless` ({error}).") from error
-    _count, shapes, boxes, centres = cv2.connectedComponentsWithStats((ink > threshold).view(np.uint8), connectivity=4)
-    left, top, width, height, area = boxes.T
-    inside = (left > 0) & (top > 0) & (left + width < ink.shape[1]) & (top + height < len(ink))
-    kept = inside & (area > 8) & (abs(centres[:, 1] / len(ink) - 0.5) < 0.4)
-    with_soft_edges = cv2.dilate(kept[shapes].view(np.uint8), np.ones((3, 3), np.uint8))
-    return with_soft_edges * (1.6 * ink - 0.3).clip(0, 1)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont, features
 
@@ -9,6 +10,7 @@ from hateful_memes.models import ocr, ocr_tesseract
 from hateful_memes.models.ocr import Reading, read_picture
 from hateful_memes.models.ocr_doubts import vietnamese_lines
 from hateful_memes.models.ocr_lines import Line
+from hateful_memes.models.ocr_stencils import stencils_of
 
 SOUP = {
     "rus": ("DejaVuSans-Bold.ttf", "Я ЛЮБЛЮ ГОРЯЧИЙ СУП"),
@@ -71,6 +73,15 @@ def test_the_script_is_chosen_line_by_line():
     lines = [SOUP["rus"], ("DejaVuSans-Bold.ttf", "good morning"), SOUP["hin"]]
     image = meme(*lines, ink="black", outline=0, ground="white")
     assert read_picture([image]) == Reading(" ".join(text for _font, text in lines))
+
+
+def test_bits_of_the_background_are_not_taken_for_letters():
+    image = Image.new("L", (300, 60))
+    for left, shade in [(30, 255), (70, 255), (110, 215), (150, 255), (190, 255)]:
+        image.paste(shade, (left, 15, left + 20, 45))
+    line = Line(np.array([[10, 5], [290, 5], [290, 55], [10, 55]]), 1)
+    alike, every = (np.count_nonzero(np.asarray(each) < 128) for each in stencils_of(image, line))
+    assert alike / every == pytest.approx(4 / 5, abs=0.02)
 
 
 def test_two_scripts_in_one_line(only):
