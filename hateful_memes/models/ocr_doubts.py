@@ -37,9 +37,10 @@ def is_misread(line: Line) -> bool:
 def lost_lines(lines: list[Line]) -> list[Line]:
     """The lines without which the picture cannot be said to have been read, longest first."""
     misread = [line for line in _like_text(lines, 0.7) if is_misread(line) and not _is_blurred_latin(line)]
-    if share(misread, lines) >= 0.2:
+    has_letters_enough = sum(line.length for line in misread) >= 0.1 * sum(line.length for line in lines)
+    if share(misread, lines) >= 0.2 and has_letters_enough:
         return misread
-    return [line for line in misread if line.length >= 4 and line.likeness >= 0.75]
+    return [line for line in misread if line.length >= (4 if line.confidence < 0.75 else 6) and line.likeness >= 0.75]
 
 
 def suspect_lines(lines: list[Line]) -> list[Line]:
