@@ -200,11 +200,11 @@ def test_a_phone_shows_long_names_and_a_tall_strip_whole(model, page, tmp_path):
         expect(page.get_by_role("button", name="Not hateful")).to_be_in_viewport()
 
 
-def test_a_refit_is_measured_and_used_only_on_request(checkpoint, page, tmp_path):
+def test_a_refit_is_measured_and_used_only_on_request(model, page, tmp_path):
     demo_folder = draw_demo_set(tmp_path / "memes", memes=35, seed=1)
     rows = [json.loads(line) for line in (demo_folder / "train.jsonl").read_text().splitlines()][:24]
     inputs = as_inputs({"text": row["text"], "image": str(demo_folder / row["img"])} for row in rows)
-    with running(checkpoint("fusion"), inputs, store=tmp_path / "store") as served:
+    with running(model, inputs, store=tmp_path / "store") as served:
         page.goto(f"{served.url}/model")
         expect(page.get_by_role("button", name="Refit")).to_be_disabled()
         for id_, row in enumerate(rows[:-1], 1):
@@ -214,12 +214,12 @@ def test_a_refit_is_measured_and_used_only_on_request(checkpoint, page, tmp_path
         expect(page.locator(".refit")).to_be_visible()
         expect(page.locator(".refit tbody tr")).to_contain_text(["Before", "After"], timeout=1)
         learned, held_out = map(int, re.findall(r"\d+", page.locator(".refit p").first.inner_text()))
-        assert (learned + held_out, served.client.get("/health").json()["model"]) == (23, "fusion")
+        assert (learned + held_out, served.client.get("/health").json()["model"]) == (23, "moderator")
         page.get_by_role("button", name="Switch to refit-1").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("refit-1")
         served.settle()
         assert served.meme(24).score != pytest.approx(before, abs=1e-4)
-    with running(checkpoint("fusion"), store=tmp_path / "store") as served:
+    with running(model, store=tmp_path / "store") as served:
         assert served.client.get("/health").json()["model"] == "refit-1"
         assert "match" in served.client.score({"text": inputs[0].text, "image": inputs[0].image}).json()
         served.client.post("/model/switch").raise_for_status()

@@ -1,6 +1,7 @@
 """All that a moderator or a program can do to the queue."""
 
 import hashlib
+import logging
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,6 +18,8 @@ from hateful_memes.memory.edits import can_edit, keep_memory_in
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import Meme, plain_text
 from hateful_memes.models.pipeline import Prediction
+
+log = logging.getLogger(__name__)
 
 
 class Conflict(UserError):
@@ -134,4 +137,7 @@ class Queue:
     def _catch_up(self) -> None:
         """Teach the decisions that a kill cut off, or that were made under a model with no memory."""
         for meme in memes.select(self.store, "NOT taught") if self.teaches else []:
-            teach(self.store, self.desk, meme)
+            try:
+                teach(self.store, self.desk, meme)
+            except UserError:
+                log.warning("The picture of meme %d is damaged, so its copies will not be recognised.", meme.id)

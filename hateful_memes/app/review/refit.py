@@ -42,7 +42,7 @@ class Refits:
 
     @property
     def running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
+        return bool(self._process and self._process.poll() is None and not _result_file(self._newest).exists())
 
     @property
     def in_use(self) -> str | None:
@@ -50,7 +50,7 @@ class Refits:
 
     def finished(self) -> list[Refit]:
         """Newest first. One whose process was stopped has an error."""
-        stopped = {"error": "This refit was stopped before it had finished."}
+        stopped = {"error": "This refit did not finish. Its log.txt is in a hidden folder of the store's models/."}
         return [
             Refit(folder.name, json.loads(file.read_bytes()) if file.exists() else stopped)
             for folder in self._folders()
@@ -67,6 +67,7 @@ class Refits:
                 )
             if not any(map(_is_held_out, rows)):
                 raise UserError("None of the decided memes falls in the held-out fifth. Decide a few more.")
+            self.close()  # The last one has its result, but may still be exiting.
             number = 1 + max(map(_number, self._folders()), default=0)
             folder = self._newest = self._store.folder / "models" / f"refit-{number}"
             work = _result_file(folder).parent
