@@ -83,6 +83,7 @@ def tall_strip():
 def test_from_an_empty_store_by_keyboard_with_reloads_and_a_restart(model, page, test_memes, tmp_path):
     one, two = map(picture, test_memes[:2])
     rows, text = page.locator("#entries li"), page.locator("#text")
+    page.on("filechooser", lambda _: None)  # Playwright needs a moment to start catching them, and a key is quicker.
     with running(model, store=tmp_path / "store") as served:
         page.goto(served.url)
         expect(page.get_by_text("The queue is empty")).to_be_visible()
