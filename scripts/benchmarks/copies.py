@@ -11,9 +11,8 @@ share their pictures and differ in their words. Every meme is added and scored a
 import argparse
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +23,13 @@ from reposts import REPOSTS, Repost, halved, recompressed, saved, word_added, wo
 
 import hateful_memes
 from hateful_memes.memory.edits import keep_memory_in
-from hateful_memes.models.added import AddedMeme, AddedMemes, added_to
+from hateful_memes.models.added import AddedMeme, added_to
+from hateful_memes.models.copy_match import Matcher
 from hateful_memes.models.copy_search import WIDTH, key_of
 from hateful_memes.models.images import read_frames
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.ocr import read_lines
-from hateful_memes.models.pipeline import MemeClassificationPipeline
+from hateful_memes.models.pipeline import IMAGES_PER_CHUNK, MemeClassificationPipeline, Prediction
 
 PDQ_DISTANCE = 31  # Of 256 bits, as Meta recommends.
 LARGE_MEMORY = 100_000
@@ -105,27 +105,29 @@ def look_alikes(real: Sequence[AddedMeme]) -> Iterator[AddedMeme]:
         yield replace(real[first], id=str(number), text=texts[number % 1000], key=key, picture=pictures[first])
 
 
-def measure_cost(classify: MemeClassificationPipeline, memes: list[bytes], others: list[bytes], folder: Path) -> None:
-    def seconds(work: partial) -> float:
+def measure_cost(classify: MemeClassificationPipeline, memes: list[bytes], others: list[bytes]) -> None:
+    """Matching is timed by itself, since it takes less than two runs of the rest may differ by."""
+
+    def seconds(work: Callable[..., object], *arguments: object) -> float:
         start = time.process_time()
-        work()
+        work(*arguments)
         return time.process_time() - start
 
-    keep_memory_in(classify, folder / "large")
+    classify(memes[0])
+    scored: list[Prediction] = []
+    scoring = seconds(scored.extend, classify.score(Meme(image=file) for file in others)) / len(others)
     hateful_memes.add_to_memory(classify, [{"image": file, "labels": []} for file in memes])
-    added_to(classify.model).add(look_alikes(list(added_to(classify.model))))
-    one = {"image": others[0], "text": "a meme to add", "labels": []}
-    print(f"Adding one more, encoding included: {seconds(partial(hateful_memes.add_to_memory, classify, [one])):.3f} s")
-
-    classify.model.added, uploads = AddedMemes(), others[1:]
-    classify(uploads[:2])
-    empty = seconds(partial(classify, uploads))
-    keep_memory_in(classify, folder / "large")
-    first = seconds(partial(classify, {"image": uploads[0], "text": ""}))
-    large = seconds(partial(classify, uploads))
-    print(f"The first meme, with reading the keys of {LARGE_MEMORY:,} added memes: {first:.2f} s")
-    print(f"CPU seconds for each of {len(uploads)} bare images: {empty / len(uploads):.3f} with no added meme,")
-    print(f"{large / len(uploads):.3f} with {LARGE_MEMORY:,}, which is {large / empty - 1:.1%} more")
+    added = added_to(classify.model)
+    added.add(look_alikes(list(added)))
+    adding = seconds(hateful_memes.add_to_memory, classify, [{"image": memes[0], "text": "one more", "labels": []}])
+    matcher, uploads = Matcher(added, classify.tasks), [(prediction, True) for prediction in scored]
+    opening = seconds(matcher.decide, [])
+    chunks = [uploads[start : start + IMAGES_PER_CHUNK] for start in range(0, len(uploads), IMAGES_PER_CHUNK)]
+    matching = sum(seconds(matcher.decide, chunk) for chunk in chunks) / len(others)
+    print(f"CPU seconds with {LARGE_MEMORY:,} added memes, for {len(others)} uploads that are none of them")
+    print(f"Scoring a bare image {scoring:.3f}, and looking for its match {matching:.3f} ({matching / scoring:.1%})")
+    print(f"Reading the keys, once for each process {opening:.2f}")
+    print(f"Adding one more, with its encoding {adding:.3f}")
 
 
 def main() -> None:
@@ -144,7 +146,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         keep_memory_in(classify, folder)
         if args.cost:
-            measure_cost(classify, memes[: args.count], memes[args.count :], Path(folder))
+            measure_cost(classify, memes[: args.count], memes[args.count :])
         else:
             measure_matches(classify, memes[: args.count], drawn_from(args.templates, 2 * args.count, args.skip))
 
