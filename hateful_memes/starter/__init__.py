@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from importlib.metadata import version
 from pathlib import Path
 
+from hateful_memes import __version__
 from hateful_memes.runtime.files import cache_dir
 
 NAME = "starter"
@@ -17,7 +17,7 @@ def resolve(model: str | os.PathLike[str], **hub_options: object) -> str:
     if not _is_name(model):
         return os.fspath(model)
     description = (PARTS / DESCRIPTION_FILE).read_bytes()  # It holds a hash of the weights.
-    folder = cache_dir(NAME) / f"{version('hateful-memes')}-{hashlib.sha256(description).hexdigest()[:12]}" / NAME
+    folder = cache_dir(NAME) / f"{__version__}-{hashlib.sha256(description).hexdigest()[:12]}" / NAME
     if not folder.exists():
         from hateful_memes.starter.assembly import assemble_in
 

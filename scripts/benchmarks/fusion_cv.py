@@ -25,7 +25,9 @@ from hateful_memes.models.fusion_head import FusionHead
 from hateful_memes.models.fusion_memory import vote
 from hateful_memes.models.labels import Task
 from hateful_memes.models.memory import Memory
-from hateful_memes.systems.fusion import embed_views, untrained_fusion
+from hateful_memes.systems.fusion import embed_views
+from hateful_memes.systems.fusion_calibration import highest
+from hateful_memes.systems.fusion_encoders import untrained_fusion
 from hateful_memes.systems.fusion_fit import Views, fit_head
 from hateful_memes.systems.settings import Settings
 from hateful_memes.workflows.run_splits import RunSplits
@@ -47,7 +49,7 @@ def fusion_scores(head: FusionHead, train: Views, gold: np.ndarray, test: Views)
     memory, rows, joint = Memory(), train.owners.tolist(), head.join(test.vectors)
     memory.fill(rows, [""] * len(rows), {"meme": head.join(train.vectors), "labels": torch.tensor(gold[rows])})
     logits = {FUSION: head(joint, vote(memory, joint, head.widths[0])[0]), HEAD_ALONE: head(joint)}
-    return {name: test.highest(each).sigmoid().numpy() for name, each in logits.items()}
+    return {name: highest(each, test.owners).sigmoid().numpy() for name, each in logits.items()}
 
 
 def logistic_regression(head: FusionHead, train: Views, gold: np.ndarray, test: Views) -> np.ndarray:
@@ -80,7 +82,7 @@ def cross_validate(
     for known, new in GroupKFold(FOLDS, shuffle=True, random_state=seed).split(gold, groups=groups):
         train, test = select(views, known), select(views, new)
         fitted = fit_head(train, widths, tasks, gold[known], groups[known])
-        thresholds = choose_thresholds(tasks, fitted.probabilities, gold[known]).values
+        thresholds = choose_thresholds(tasks, fitted.probabilities, gold[known][fitted.judged]).values
         for name, scores in fusion_scores(fitted.head, train, gold[known], test).items():
             results[name][0][new], results[name][1][new] = scores, thresholds
         trials[:, new] = logistic_regression(fitted.head, train, gold[known], test)
