@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -23,7 +24,7 @@ from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest, read_frames
 from hateful_memes.models.meme import ImageSource, Meme
 from hateful_memes.models.modeling_base import image_encoders
-from hateful_memes.models.ocr import OCR_VERSION, read_text
+from hateful_memes.models.ocr import Reading, ocr_identity, read_picture
 from hateful_memes.models.pipeline import for_captioner
 from hateful_memes.models.processor import MemeProcessor, Window
 from hateful_memes.models.views import Encoded, embed_frames, view_batches
@@ -32,11 +33,14 @@ from hateful_memes.runtime.files import file_stamp
 from hateful_memes.runtime.hardware import fast_math, has_bf16
 from hateful_memes.runtime.processes import launched, on_main, progress, sharded
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 IMAGES_PER_STEP = 64  # Results are stored a step at a time, so a kill costs no more than this.
 TEXTS_PER_STEP = 2048
+FRAMES_VERSION = 2  # Part of the keys: raise it when `read_frames` gives other frames for the same file.
 
 
 def cached(
@@ -70,7 +74,7 @@ def _per_image(
 ) -> list[bytes]:
     digests = image_digests(memes)
     images = dict(zip(digests, map(_image_of, memes), strict=True))
-    results = cached(activity, kind, images, compute, IMAGES_PER_STEP)
+    results = cached(activity, [kind, FRAMES_VERSION], images, compute, IMAGES_PER_STEP)
     return [results[digest] for digest in digests]
 
 
@@ -98,10 +102,14 @@ def with_texts(memes: Sequence[Meme]) -> list[Meme]:
     """The memes, with text read from the image wherever none was given."""
 
     def read(images: Sequence[ImageSource]) -> list[bytes]:
-        return [read_text(read_frames(image)).encode() for image in images]
+        return [json.dumps(reading).encode() for reading in in_threads(lambda x: read_picture(read_frames(x)), images)]
 
-    texts = iter(_per_image("Reading text", OCR_VERSION, [meme for meme in memes if meme.text is None], read))
-    return [replace(meme, text=next(texts).decode()) if meme.text is None else meme for meme in memes]
+    stored = _per_image("Reading text", ocr_identity(), [meme for meme in memes if meme.text is None], read)
+    readings = [Reading(*json.loads(each)) for each in stored]
+    if unread := sum(reading.unread for reading in readings):
+        log.warning(f"{unread:,} of {len(memes):,} memes hold text that could not be read. Type it in a text column.")
+    texts = (reading.text for reading in readings)
+    return [replace(meme, text=next(texts)) if meme.text is None else meme for meme in memes]
 
 
 def with_captions(memes: Sequence[Meme], captioner: str) -> list[Meme]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 from torch.nn.functional import interpolate
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, PreTrainedModel
 from transformers.utils import cached_file
@@ -45,20 +46,23 @@ def untrained_fusion(settings: Settings, tasks: Sequence[Task]) -> tuple[FusionM
         image_size=[size, size],
         image_mean=images.image_mean,
         image_std=images.image_std,
-        resample=images.resample,
+        resample=Image.Resampling.BICUBIC,
     )
     return FusionModel.from_encoders(tasks, clip, pretrained.text_encoder(settings.sentence_model), pooling), processor
 
 
 @torch.no_grad()
 def _resize(clip: PreTrainedModel, size: int) -> None:
-    """Make the image tower a stock one for pictures of another size, by resampling its grid of positions."""
+    """Make the image tower a stock one for pictures of another size, with a choice of its positions.
+
+    The positions are chosen and not blended, which keeps the vectors nearer to those of the full size.
+    """
     config, embeddings = clip.config.vision_config, clip.vision_model.embeddings
     if size % config.patch_size:
         raise UserError(f"Expected --fusion-size to be a multiple of {config.patch_size}, but found {size}.")
     side, table = config.image_size // config.patch_size, embeddings.position_embedding
     others, grid = table.weight.tensor_split([-(side**2)])  # CLIP's first position is no patch.
-    grid = interpolate(grid.T.reshape(1, -1, side, side), [size // config.patch_size] * 2, mode="bicubic")
+    grid = interpolate(grid.T.reshape(1, -1, side, side), [size // config.patch_size] * 2, mode="nearest-exact")
     table.weight.data = torch.cat([others, grid[0].flatten(1).T])
     embeddings.position_ids = torch.arange(len(table.weight))[None]
     config.image_size = clip.vision_model.config.image_size = embeddings.image_size = size

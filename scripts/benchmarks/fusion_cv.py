@@ -118,8 +118,8 @@ def main() -> None:
     parser.add_argument("--sentence-model", default=Settings.sentence_model)
     args = parser.parse_args()
 
-    plan = RunSplits.of(load_memes(args.data), None)
-    train, validation = plan.train, plan.validation
+    splits = RunSplits.of(load_memes(args.data), None)
+    train, validation = splits.train, splits.validation
     settings = Settings(fusion_model=args.fusion_model, sentence_model=args.sentence_model)
     model, processor = untrained_fusion(settings, train.tasks)
     views, groups = embed_views(model, processor, train.memes), groups_of(train.memes)
@@ -129,7 +129,7 @@ def main() -> None:
 
     head = fit_head(views, model.head.widths, train.tasks, train.gold, groups).head
     scores = fusion_scores(head, views, train.gold, embed_views(model, processor, validation.memes))[FUSION]
-    print(f"\nFusion's ROC AUC on {plan.validation_name}: {with_interval(scores, None, validation.gold)}")
+    print(f"\nFusion's ROC AUC on {splits.validation_name}: {with_interval(scores, None, validation.gold)}")
 
 
 if __name__ == "__main__":

@@ -128,14 +128,15 @@ def test_further_components_leave_the_scores_as_they_are():
 
 
 @pytest.mark.parametrize("model_type", ["siglip", "clip"])
-def test_another_size_is_the_stock_towers_interpolation(model_type, demo_memes, tiny, tmp_path):
+def test_another_size_keeps_the_nearest_positions(model_type, demo_memes, tiny, tmp_path):
     name = save_clip(tmp_path / "encoder", tiny["text_model"], model_type)
     hateful_memes.train(demo_memes, output_dir=tmp_path / "run", **tiny | {"fusion_model": name, "fusion_size": 24})
-    pixels = torch.randn(2, 3, 24, 24)
-    stock = AutoModel.from_pretrained(name).get_image_features(pixels, interpolate_pos_encoding=True).pooler_output
-    torch.testing.assert_close(
-        load_checkpoint(tmp_path / "run").model.image_encoder(pixels)[:, : stock.shape[1]], stock
-    )
+    loaded, stock = load_checkpoint(tmp_path / "run"), AutoModel.from_pretrained(name).vision_model.embeddings
+    patches = [0, 2, 3, 8, 10, 11, 12, 14, 15]  # Of 4 by 4.
+    kept = patches if model_type == "siglip" else [0, *(patch + 1 for patch in patches)]
+    positions = loaded.model.image_encoder.encoder.embeddings.position_embedding.weight
+    torch.testing.assert_close(positions, stock.position_embedding.weight[kept])
+    assert loaded.processor.image_size == [24, 24]
 
 
 def test_a_sentence_encoder_is_read_as_it_was_trained(demo_memes, tiny, tmp_path):
