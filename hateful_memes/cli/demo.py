@@ -1,4 +1,4 @@
-"""Train and compare small models on a harmless meme set that it draws itself. It needs no data."""
+"""Score some memes with the starter, then train and compare small models. It draws its own harmless memes."""
 
 import argparse
 import logging
@@ -8,7 +8,6 @@ from typing import Any
 log = logging.getLogger(__name__)
 
 SMALL_ENCODERS: dict[str, Any] = {
-    "text_model": "sentence-transformers/all-MiniLM-L6-v2",
     "image_model": "timm/resnet18.a1_in1k",
     "image_size": 96,
     "learning_rate": 3e-4,
@@ -16,15 +15,15 @@ SMALL_ENCODERS: dict[str, Any] = {
 }
 
 NEXT_STEPS = """\
-The labels are invented, so these checkpoints detect nothing hateful. `picnic` depends on the words and the picture
+The labels are invented, so these two checkpoints detect nothing hateful. `picnic` depends on the words and the picture
 together, and TxtBERT sees only the words.
 
 Try one:
-  hateful-memes predict {folder}/imgbert {folder}/memes/img/00600.png
+  hateful-memes predict {folder}/imgbert {folder}/memes/img/00001.png
 
-Then train on real data:
-  hateful-memes train woah --split paper --text-model {text_model} --output-dir runs/woah
-  hateful-memes train YOUR_MEMES --output-dir runs/mine"""
+Then score your own memes, and adapt the starter to your labels:
+  hateful-memes predict starter YOUR_FOLDER
+  hateful-memes train YOUR_MEMES --init-from starter --output-dir runs/mine"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,10 +45,21 @@ def run(args: argparse.Namespace) -> int:
     with claimed(folder, {"command": "demo"}, args.overwrite):
         log.info("Drawing the memes in %s", folder / "memes")
         memes = load_memes(draw_demo_set(folder / "memes"), label_columns=LABEL_COLUMNS)
+        _show_starter(sorted((folder / "memes" / "img").iterdir())[:4])
         for system in ("txtbert", "imgbert"):
             record = train(memes, system, output_dir=folder / system, overwrite=args.overwrite, **SMALL_ENCODERS)
             results.setdefault("constant", record["held_out"]["test"]["constant"])
             results[system] = evaluate(folder / system, folder / "memes", on="test")["test"]
     print(f"The reloaded checkpoints, on {len(memes['test'])} held-out memes:\n{format_comparison(results)}\n")
-    print(NEXT_STEPS.format(folder=folder, text_model=SMALL_ENCODERS["text_model"]))
+    print(NEXT_STEPS.format(folder=folder))
     return 0
+
+
+def _show_starter(images: list[Path]) -> None:
+    from hateful_memes.inference.loading import pipeline
+
+    classify = pipeline("starter")
+    print(f"The starter reads these memes, and flags a score above {classify.model.config.thresholds[0]:.2f}:")
+    for image, (hateful, *_) in zip(images, classify(images), strict=True):
+        print(f"  {image}  hateful {hateful['score']:.3f}  {hateful['text']}")
+    print(flush=True)

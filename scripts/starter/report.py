@@ -1,0 +1,83 @@
+"""Score a model on HateCheck, on Multi3Hate's bare images and on the demo's harmless memes.
+
+python -m scripts.starter.report SOURCES [--model starter]
+"""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from hateful_memes import pipeline
+from hateful_memes.data.demo import draw_demo_set
+from hateful_memes.evaluation.scores import score_groups
+from hateful_memes.features.cached import with_texts
+from hateful_memes.models.labels import HATE
+from hateful_memes.models.meme import Meme
+from hateful_memes.models.pipeline import MemeClassificationPipeline
+
+MEME_LANGUAGES = {"en": "english", "de": "german", "es": "spanish", "zh": "mandarin", "hi": "hindi"}
+KEPT = ("macro_roc_auc", "recall", "false_positive_rate", "positives", "negatives")
+
+
+def figures(classify: MemeClassificationPipeline, folder: Path) -> dict[str, Any]:
+    """The figures of `hateful` by language, and for English HateCheck by group and by function."""
+
+    def scores_of(memes: Sequence[Meme]) -> np.ndarray:
+        return np.stack([prediction.probabilities for prediction in classify.score(with_texts(memes))])
+
+    def by(column: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+        scores, gold = (np.array([[row[name]] for row in rows], np.float32) for name in ("score", "label"))
+        groups = score_groups([HATE], scores, gold, thresholds[:1], [row[column] for row in rows])[HATE.name]
+        return {name: {key: each[key] and round(each[key], 4) for key in KEPT} for name, each in groups.items()}
+
+    thresholds, images = classify.model.config.thresholds, folder / "multi3hate"
+    cases = [row for file in sorted(folder.glob("hatecheck/*.jsonl")) for row in _rows(file, file.stem)]
+    memes = [row for code, name in MEME_LANGUAGES.items() for row in _rows(images / f"{code}.jsonl", name)]
+    given = [Meme(text=row["text"]) for row in cases] + [Meme(image=images / row["img"]) for row in memes]
+    for row, scores in zip(cases + memes, scores_of(given), strict=True):
+        row["score"] = scores[0]
+    english = [row for row in cases if row["language"] == "english"]
+    with TemporaryDirectory() as demo:
+        harmless = scores_of([Meme(image=file) for file in sorted(draw_demo_set(Path(demo)).glob("img/*"))])
+    return {
+        "hatecheck": {
+            "language": by("language", cases),
+            **{name: by(name, english) for name in ("group", "functionality")},
+        },
+        "multi3hate": by("language", memes),
+        "demo": {"memes": len(harmless), "flagged": int((harmless > thresholds).any(axis=1).sum())},
+    }
+
+
+def summary(found: dict[str, Any]) -> str:
+    languages = found["hatecheck"]["language"]
+    balanced = {name: (each["recall"] + 1 - each["false_positive_rate"]) / 2 for name, each in languages.items()}
+    lines = [
+        f"HateCheck English, balanced accuracy: {balanced.pop('english'):.3f}",
+        f"Its harmless cases that pass: {1 - languages['english']['false_positive_rate']:.1%}",
+        f"The other {len(balanced)} languages, mean balanced accuracy: {np.mean(list(balanced.values())):.3f}",
+        *(
+            f"Multi3Hate, {name}: ROC AUC {each['macro_roc_auc']:.3f}, recall {each['recall']:.0%}, "
+            f"false alarms {each['false_positive_rate']:.0%}"
+            for name, each in found["multi3hate"].items()
+        ),
+        "The demo's memes with any label: {flagged} of {memes}".format(**found["demo"]),
+    ]
+    return "\n".join(lines)
+
+
+def _rows(file: Path, language: str) -> list[dict[str, Any]]:
+    return [json.loads(line) | {"language": language} for line in file.read_bytes().splitlines()]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sources", type=Path)
+    parser.add_argument("--model", default="starter")
+    args = parser.parse_args()
+    print(summary(figures(pipeline(args.model), args.sources)))
