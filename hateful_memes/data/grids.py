@@ -22,16 +22,21 @@ _WELL_QUOTED = re.compile(r' *"([^"]|"")*"|[^"]*')
 
 
 def _find_header(grid: Iterable[Sequence[Any]], needed: Collection[str]) -> tuple[int, list[str]] | None:
-    """The number and the names of the first row that names a needed column. Or else the top row, if it looks right."""
-    likely = None
+    """The number and the names of the first row that names a needed column. Or else the top row, if it looks right.
+
+    A title is narrower than the header below it. Under a top row that is as wide, a cell such as `text` is a value.
+    """
+    likely, top = None, []
     with suppress(csv.Error):
         for number, cells in enumerate(islice(grid, _LAST_HEADER_ROW), 1):
             names = ["" if cell is None else column_name(cell) for cell in cells]
             if any(name in needed for name in names):
-                return number, names
-            is_words = len(names) > 1 and all(re.fullmatch(r"|[^\W\d][\w :-]*", name) for name in names)
-            if number == 1 and is_words and any(map(_LIKELY_COLUMN.fullmatch, names)):
-                likely = _LAST_HEADER_ROW + 1, names  # It loses to a sure header at another delimiter.
+                is_value = sum(map(bool, top)) > 1 and len(_trimmed(top)) >= len(_trimmed(names))
+                return (1, top) if is_value and not set(names) <= {"", *needed} else (number, names)
+            if number == 1 and len(names) > 1 and all(re.fullmatch(r"|[^\W\d][\w :-]*", name) for name in names):
+                top = names
+                if any(map(_LIKELY_COLUMN.fullmatch, names)):
+                    likely = _LAST_HEADER_ROW + 1, names  # It loses to a sure header at another delimiter.
     return likely
 
 

@@ -216,3 +216,14 @@ path = {str(write(tmp_path / "t.csv", CLEAN))!r}
 print(len(list(read_inputs([path]))), len(read_labelled(path)), {{"torch", "datasets"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2 2 set()\n"
+
+
+@pytest.mark.parametrize("header", ["tweet,kind", "message,kind"])
+def test_a_value_that_is_named_like_a_column_is_no_header(tmp_path, header):
+    path = write(tmp_path / "t.csv", f"{header}\nwe love cake,link\ntime for jazz,text\nmore soup,text\n")
+    first = header.partition(",")[0]
+    assert [row[first] for row in cells(path)] == ["we love cake", "time for jazz", "more soup"]
+
+
+def test_a_title_of_two_cells_may_stand_above_a_header_of_known_columns(tmp_path):
+    assert cells(write(tmp_path / "t.csv", "Made by,us\ntext,label\ncake,1\n")) == [{"text": "cake", "label": "1"}]
