@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from datasets import Dataset
-from sklearn.metrics import roc_auc_score
 
 from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint, read_config
 from hateful_memes.data.columns import gold_of, memes_of, tasks_of
 from hateful_memes.data.load import load_memes
 from hateful_memes.data.recognition import meme_keys
 from hateful_memes.data.tables import read_rows
+from hateful_memes.evaluation.measures import defined, micro_roc_auc
+from hateful_memes.evaluation.rates import Decisions
 from hateful_memes.inference.loading import pipeline
 from hateful_memes.models.added import AddedMemes
 from hateful_memes.models.errors import UserError
@@ -59,14 +60,11 @@ def _measure(checkpoint: Checkpoint, held_out: Dataset) -> dict[str, Figures]:
 
 
 def _figures(gold: np.ndarray, scores: np.ndarray, threshold: float) -> Figures:
-    positive, negative, labelled = scores[gold == 1], scores[gold == 0], ~np.isnan(gold)
-    return {
-        "positives": len(positive),
-        "negatives": len(negative),
-        "found": int((positive > threshold).sum()),
-        "false_alarms": int((negative > threshold).sum()),
-        "roc_auc": float(roc_auc_score(gold[labelled], scores[labelled])) if len(positive) and len(negative) else None,
-    }
+    scores, positive = scores[~np.isnan(gold)], gold[~np.isnan(gold)] == 1
+    decisions = Decisions.of(scores > threshold, positive)
+    (roc_auc,) = micro_roc_auc(scores[:, None], positive[:, None], np.ones((len(scores), 1), dtype=np.int32))
+    found = {"found": decisions.hits, "false_alarms": decisions.false_alarms, "roc_auc": defined(roc_auc)}
+    return {**decisions.counts(), **found}
 
 
 def main(base: str, served: str, store: str, tables: str, output: str) -> None:
