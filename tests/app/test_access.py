@@ -1,5 +1,7 @@
 """Who gets in, and what they see."""
 
+import socket
+
 import pytest
 
 import hateful_memes
@@ -70,6 +72,14 @@ def test_off_loopback_nobody_sees_a_training_text_or_anothers_meme(model, test_m
 def test_on_loopback_training_texts_show_unless_a_proxy_asks(stocked, training_texts):
     direct, proxied = (stocked.client.get("/memes/1/reasons", headers=each).text for each in ({}, {"Via": "1.1 proxy"}))
     assert [any(text in page for text in training_texts) for page in (direct, proxied)] == [True, False]
+
+
+def test_a_proxy_that_adds_no_header_is_known_by_its_protocol(stocked, training_texts):
+    with socket.create_connection(("127.0.0.1", stocked.port), timeout=60) as connection:
+        connection.sendall(b"GET /memes/1/reasons HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        with connection.makefile(encoding="utf-8") as reply:
+            page = reply.read()
+    assert (page.split()[1], any(text in page for text in training_texts)) == ("200", False)
 
 
 def test_an_upload_is_never_served_back(stocked, test_memes):

@@ -7,11 +7,12 @@ import subprocess
 from threading import Thread
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import hateful_memes
-from hateful_memes.app.review import queue
+from hateful_memes.app.review import queue, refit_job
 from hateful_memes.app.review.desk import Unwanted
 from hateful_memes.data.columns import gold_of, memes_of
 from hateful_memes.models.labels import HATE
@@ -232,3 +233,34 @@ def test_text_stays_text_in_libreoffice(awkward_table, tmp_path):
     assert {row[1][0] for row in cells} == {"float"}
     assert {(row[0][0], row[0][1].removeprefix("'")) for row in cells} == {("string", text) for text in AWKWARD}
     assert all(row[0] in row[1:] for row in cells)
+
+
+def test_a_refit_is_measured_on_labelled_memes_alone():
+    figures = refit_job._figures(np.array([1, 1, 0, 0, np.nan]), np.array([0.9, 0.3, 0.6, 0.1, 0.99]), 0.5)
+    assert figures == {"positives": 2, "negatives": 2, "found": 1, "false_alarms": 1, "roc_auc": 0.75}
+    assert refit_job._figures(np.ones(2), np.array([0.9, 0.3]), 0.5)["roc_auc"] is None
+
+
+def test_a_store_without_decisions_has_no_labels(stocked):
+    with pytest.raises(hateful_memes.UserError, match="no rows"):
+        hateful_memes.load_memes(stocked.store.folder)
+
+
+def test_a_copy_that_came_before_its_leader_has_its_decision_in_the_csv(stocked, test_memes):
+    meme = test_memes[5]
+    with stocked.store.transaction():  # Both wait together, and the newer is scored first.
+        for name in "copy", "leader":
+            stocked.queue.add(Meme(meme["text"], picture(meme), id=name), "")
+    stocked.settle()
+    stocked.client.act(6, "yes")
+    stocked.settle()
+    rows = {row["file"]: (row["decision"], row["copy_of"]) for row in table(stocked)}
+    assert (rows["leader"], rows["copy"]) == (("hateful", ""), ("hateful", "leader"))
+
+
+def test_a_group_stays_as_urgent_as_its_worst_copy_when_scored_again(stocked, test_memes):
+    stocked.queue.add(Meme(test_memes[0]["text"], picture(test_memes[0]), id="copy"), "")
+    stocked.settle()
+    stocked.store.run("UPDATE memes SET score = 1 WHERE leader = 1")
+    stocked.client.act(1, "correct", text="time for soup")
+    assert stocked.meme(1).score == 1

@@ -14,6 +14,7 @@ import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from hateful_memes.app.store import memes
 from hateful_memes.app.web import limits
 from hateful_memes.models import pipeline
 from hateful_memes.models.ocr import Reading
@@ -245,6 +246,21 @@ def test_an_unread_meme_is_flagged_and_shown_to_a_person(stocked, test_memes, mo
     assert stocked.client.listed(view="unread") == [5]
     stocked.client.act(5, "correct", text="we love cake")
     assert (stocked.client.listed(view="unread"), 5 in stocked.client.listed()) == ([], True)
+
+
+def test_a_decision_on_an_unread_meme_counts_for_that_very_file(stocked, test_memes, monkeypatch):
+    reads(monkeypatch, "", unread=True)
+    decided, other = ([image_part(meme)] for meme in test_memes[5:7])
+    assert moderate(stocked, decided)[0].flagged
+    stocked.client.act(5, "no")
+    assert [moderate(stocked, post)[0].flagged for post in (decided, other)] == [False, True]
+    stocked.client.undo(5)
+    assert moderate(stocked, decided)[0].prediction["unread"]
+
+
+def test_a_full_disk_is_not_blamed_on_a_flagged_meme(stocked, test_memes, monkeypatch):
+    monkeypatch.setattr(memes, "RESERVED_BYTES", 2**80)
+    assert stocked.client.score(test_memes[5]).status_code == 507
 
 
 def test_the_documented_space_asks_for_the_port_that_spaces_use(checkpoint, monkeypatch):

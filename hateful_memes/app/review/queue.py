@@ -97,14 +97,15 @@ class Queue:
                 self.scorer.remove(self._settle(id_))
 
     def with_decision(self, model: ServedModel, prediction: Prediction) -> Prediction:
-        """Apply the decision on this very meme, where the model's memory cannot hold it."""
+        """Apply the decision on this very file, where the memory cannot hold it or only a person could read it."""
         meme = prediction.meme
         picture = hashlib.sha256(meme.image).hexdigest() if isinstance(meme.image, bytes) else None
         same = None if meme.error else memes.with_content(self.store, SHARED, memes.digest(picture, meme.text))
-        if not same or not same.labels or (self.teaches and same.can_be_remembered):
+        if not same or not same.labels or (self.teaches and same.can_be_remembered and not prediction.unread):
             return prediction
         overruled = model.overruled(prediction.probabilities, same.labels)
-        return replace(prediction, probabilities=overruled, match=f"meme-{same.id}")
+        unread = prediction.unread and not model.known(same.labels)
+        return replace(prediction, probabilities=overruled, unread=unread, match=prediction.match or f"meme-{same.id}")
 
     def switch(self, model: ServedModel) -> None:
         """Serve another model, which scores the queue again. No decision is taken meanwhile."""

@@ -37,10 +37,8 @@ def write_rows(file: Path, rows: Iterable[Row]) -> None:
 
 
 def rewrite_table(store: Store) -> None:
-    if rows := labelled_rows(store):
-        write_rows(store.folder / TABLE_FILE, rows)
-    else:
-        (store.folder / TABLE_FILE).unlink(missing_ok=True)
+    """Even an empty table is written, since without one the folders of the pictures would be read as their labels."""
+    write_rows(store.folder / TABLE_FILE, labelled_rows(store))
 
 
 def extend_table(store: Store, meme: int) -> None:

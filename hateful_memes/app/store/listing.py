@@ -40,7 +40,8 @@ class Listing:
     def everything(self) -> list[int]:
         """The ids of all the owner's memes in any view, each followed by its copies. Those with no score come last."""
         statement = f"""SELECT memes.id FROM memes JOIN (SELECT id, {_key(self.order)} AS key FROM memes) AS head
-            ON head.id = coalesce(leader, memes.id) WHERE owner = ? ORDER BY key DESC, head.id DESC, memes.id"""
+            ON head.id = coalesce(leader, memes.id) WHERE owner = ?
+            ORDER BY key DESC, head.id DESC, leader IS NOT NULL, memes.id"""
         return [id_ for (id_,) in self.store.run(statement, self.owner)]
 
     @property

@@ -19,6 +19,10 @@ NEW_REVISION = "revision = hex(randomblob(8))"
 Labels = dict[str, list[str]]  # For each task that was decided, the labels that apply.
 
 
+class StoreFull(UserError):
+    """The fault is the server's, so a client must not take the meme for bad input."""
+
+
 @dataclass(frozen=True)
 class StoredMeme:
     """A row of `memes`, which schema.sql describes, with the `labels` of its decision and its number of `copies`."""
@@ -117,7 +121,7 @@ def add(store: Store, meme: Meme, owner: str, priority: float, **known: bool) ->
         if same := store.run("SELECT id FROM memes WHERE owner = ? AND source = ?", owner, source):
             return same[0]["id"]
         if shutil.disk_usage(store.folder).free < RESERVED_BYTES:
-            raise UserError("The store's disk is nearly full, so no meme can be added. Free some space.")
+            raise StoreFull("The store's disk is nearly full, so no meme can be added. Free some space.")
         if picture and data:
             save_picture(store.folder, picture, data)
         row = {"owner": owner, "source": source, "name": name or "text", "priority": priority, "picture": picture}

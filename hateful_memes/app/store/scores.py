@@ -48,7 +48,13 @@ def record(store: Store, meme: StoredMeme, findings: Findings, leader: int | Non
         if leader:
             statement = "UPDATE memes SET score = max(score, ?), flagged = max(flagged, ?) WHERE id = ?"
             store.run(statement, findings.score, findings.flagged, leader)
-        elif key:
+            return
+        store.run(
+            """UPDATE memes SET (score, flagged) = (SELECT max(score), max(flagged) FROM memes
+                WHERE (id = :id OR leader = :id) AND scores IS NOT NULL) WHERE id = :id""",
+            id=meme.id,
+        )
+        if key:
             store.run("REPLACE INTO copy_keys VALUES (?, ?)", meme.id, key)
 
 

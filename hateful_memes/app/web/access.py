@@ -48,7 +48,7 @@ class Access:
             return await self.app(scope, receive, send)
         request = Request(scope, receive)
         known = request.cookies.get(VISITOR_COOKIE)
-        direct = self._is_own_name(request) and not any(name in request.headers for name in _PROXY_HEADERS)
+        direct = self._is_own_name(request) and not _is_proxied(request)
         request.state.visitor = visitor = Visitor(known or secrets.token_hex(16), direct)
 
         async def send_with_headers(message: Message) -> None:
@@ -93,6 +93,11 @@ class Access:
     def _is_own_name(self, request: Request) -> bool:
         host = request.headers.get("host", "").lower()
         return host in (self.hosts or ()) or host.rpartition(":")[0] in (self.hosts or ())
+
+
+def _is_proxied(request: Request) -> bool:
+    """Left to its defaults, nginx adds no header, but it speaks HTTP/1.0, as no browser does."""
+    return request.scope["http_version"] == "1.0" or any(name in request.headers for name in _PROXY_HEADERS)
 
 
 def _same(given: str, secret: str) -> bool:

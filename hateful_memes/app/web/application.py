@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from hateful_memes import __version__
 from hateful_memes.app.review.desk import log_fault
 from hateful_memes.app.review.queue import Conflict
+from hateful_memes.app.store.memes import StoreFull
 from hateful_memes.app.web import decision_pages, meme_pages, model_pages, moderations, queue_pages, service
 from hateful_memes.app.web.access import Access
 from hateful_memes.app.web.limits import Admission, BodyLimit
@@ -65,6 +66,8 @@ async def _answer_to(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             problems = [f"{'.'.join(map(str, each['loc'][:2]))}: {each['msg']}" for each in error.errors()[-1:]]
             return refusal(request, bad_input, f"The request is not as /openapi.json describes it ({problems[0]}).")
+        case StoreFull():
+            return refusal(request, 507, str(error))
         case UserError():
             return refusal(request, 409 if isinstance(error, Conflict) else bad_input, str(error))
         case ClientDisconnect():
