@@ -16,7 +16,7 @@ _NEAR_TWINS = {
 }
 _NEAR_TWINS |= _TWINS
 
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}|(?<=\p{Latin}\p{M}*)\p{M}")
+_INVISIBLE = regex.compile(r"(?<=\p{Latin})[\p{M}\p{Default_Ignorable_Code_Point}]+|\p{Default_Ignorable_Code_Point}")
 _STYLED_LETTER = regex.compile(r"(?:LATIN LETTER SMALL|NEGATIVE \w+ LATIN) CAPITAL (?:LETTER )?([A-Z])")
 _SYMBOL = regex.compile(r"(?![\0-\x7f])[\p{S}\p{Extended_Pictographic}\p{Co}]")
 _WORD = regex.compile(r"[^\P{L}\p{Han}\p{Hiragana}\p{Katakana}]+")
@@ -24,8 +24,9 @@ _LATIN = regex.compile(r"\p{Latin}")
 _OTHER_LETTER = regex.compile(r"[^\P{L}\p{Latin}]")
 
 _SPACED_LETTERS = regex.compile(r"(?<![\w'’])\p{Cased}([ .*_-])(?:\p{Cased}\1)+\p{Cased}(?![\w'’])")  # noqa: RUF001
+# It looks only a word's length ahead: every "!" starts another search, so "!!!…" would take minutes.
 _LEET_WORD = regex.compile(
-    r"(?<![\w@$])(?!\d+\p{L}{0,2}\b)(?=[\w@$!]*[\d@$]|\w+!\w)(?:[\p{Latin}013457@$]|!(?=\w))+(?!\w)"
+    r"(?<![\w@$])(?!\d+\p{L}{0,2}\b)(?=[\w@$!]{0,40}[\d@$]|\w{1,40}!\w)(?:[\p{Latin}013457@$]|!(?=\w))+(?!\w)"
 )
 _LEET = [str.maketrans("013457@$!", letters) for letters in ("oieastasi", "oleastasi")]
 

@@ -17,6 +17,7 @@ DISGUISED = {
     "Cyrillic consonants": "сaкe",
     "Greek": "cαke",
     "struck through": "c\u0336a\u0336k\u0336e\u0336",
+    "struck through after a joiner": "c\u200d\u0336ake",
     "squares": "🅲🅰\ufe0f🅺🅴",
     "mathematical": "𝓬𝓪𝓴𝓮",
 }
@@ -76,6 +77,13 @@ def test_spaced_letters_and_leetspeak(text, meant):
         return [piece for word in words.split() for piece in ([word] if word in known else word)]
 
     assert undisguised(text, tokenize) == meant
+
+
+@pytest.mark.parametrize("unit", ["я!", "!", "\u0336", "a!", "1", "a "])
+def test_the_longest_repetitive_text_is_prepared(unit):
+    """A pattern that searches the rest of the text from each character would keep this test from ending."""
+    text = "a " + unit * (19_990 // len(unit)) + " c4k3"
+    assert undisguised(readable_text(text), lambda word: word.replace("cake", "")).endswith(" cake")
 
 
 @pytest.mark.parametrize("system", ["txtbert", "fusion"])
