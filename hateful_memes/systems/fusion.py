@@ -13,16 +13,18 @@ from hateful_memes.evaluation.scores import calibration_error, prevalence, score
 from hateful_memes.features.cached import embed_windows, encode
 from hateful_memes.memory.rows import memory_of
 from hateful_memes.models.config import config_fields, tasks_in
+from hateful_memes.models.errors import UserError
 from hateful_memes.models.fusion_head import FusionHead
-from hateful_memes.models.labels import Task
+from hateful_memes.models.labels import Task, task_columns
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.modeling_fusion import FusionModel
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.views import all_views
 from hateful_memes.runtime.processes import on_main
-from hateful_memes.systems.context import BuildContext, TrainedSystem
+from hateful_memes.systems.context import BuildContext, Split, TrainedSystem
 from hateful_memes.systems.fusion_encoders import untrained_fusion
-from hateful_memes.systems.fusion_fit import Parent, Views, fit_head
+from hateful_memes.systems.fusion_fit import FEWEST_NEW_MEMES, Parent, Views, fit_head
+from hateful_memes.systems.inheritance import is_one_class
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +33,10 @@ def fusion(context: BuildContext) -> TrainedSystem:
     settings, tasks, memes, gold = context.settings, context.tasks, context.train.memes, context.train.gold
     if settings.epochs or settings.learning_rate or settings.batch_size:
         log.info("Fusion is fitted in closed form, so --epochs, --learning-rate and --batch-size do not apply to it.")
+    groups = groups_of(memes)
     if context.parent:
         model, processor, base_models = context.parent.model, context.parent.processor, _base_models(context.parent)
-        has_seen = [not keys.isdisjoint(context.parent.trained_on) for keys in meme_keys(context.train.dataset)]
-        parent = Parent(inherited_head(model, tasks), np.array(has_seen))
+        parent = Parent(inherited_head(model, tasks), _seen(context.train, groups, context.parent.trained_on))
         model.config.update(config_fields("fusion", tasks))
     else:
         model, processor = untrained_fusion(settings, tasks)
@@ -42,7 +44,7 @@ def fusion(context: BuildContext) -> TrainedSystem:
     if any(meme.image is None for meme in memes):
         model.config.picture_optional = processor.picture_optional = True
     views = embed_views(model, processor, memes)
-    fitted = on_main(lambda: fit_head(views, model.head.widths, tasks, gold, groups_of(memes), parent))
+    fitted = on_main(lambda: fit_head(views, model.head.widths, tasks, gold, groups, parent))
     model.head, model.config.rank, judged = fitted.head, fitted.head.components.shape[1], gold[fitted.judged]
     model.memory = memory_of(memes, gold, views.owners.tolist(), {"meme": model.head.join(views.vectors)})
     details = {
@@ -63,6 +65,31 @@ def fusion(context: BuildContext) -> TrainedSystem:
 
 def _base_models(parent: Checkpoint) -> list[str]:
     return (parent.model.config.run or {}).get("base_models", [])
+
+
+def _seen(train: Split, groups: np.ndarray, trained_on: set[str]) -> np.ndarray:
+    """Which memes a parent knows. It is weighed on the others, so they must be enough, and of both classes.
+
+    If they are not, the head is fitted afresh on all, unless that would lose what the parent has from other memes.
+    """
+    keys = meme_keys(train.dataset)
+    seen = np.isin(groups, groups[[not own.isdisjoint(trained_on) for own in keys]])
+    new, needed = train.gold[~seen], min(FEWEST_NEW_MEMES, len(seen))
+    one_sided = [
+        task.name
+        for task, columns in task_columns(train.tasks).items()
+        if is_one_class(new[:, columns]) and not is_one_class(train.gold[:, columns])
+    ]
+    if len(new) >= needed and not one_sided:
+        return seen
+    if trained_on <= set().union(*keys):
+        return np.ones_like(seen)
+    found = f"{len(new):,}" + f", all labelled alike for {', '.join(one_sided)}" * bool(one_sided)
+    raise UserError(
+        f"Expected at least {needed} memes, of both classes, that are new to the model of --init-from, but found "
+        f"{found}. The other {seen.sum():,} trained or calibrated it, or share a text or a picture with one that did. "
+        "Label more, or give --init-from the model that it was made from, such as starter."
+    )
 
 
 @torch.no_grad()

@@ -62,3 +62,8 @@ def _set_tasks(model: Any, tasks: Sequence[Task]) -> None:
         if isinstance(getattr(model.config, name, None), dict) and hasattr(getattr(inner, "config", None), "tasks"):
             _set_tasks(inner, tasks)
             setattr(model.config, name, part_config(inner.config))
+
+
+def is_one_class(gold: np.ndarray) -> bool:
+    """Whether memes are labelled for a task, and all alike. `gold` is `[memes, its labels]`, NaN where unknown."""
+    return len(np.unique(gold[np.isfinite(gold).all(axis=1)], axis=0)) == 1

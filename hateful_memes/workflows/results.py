@@ -37,7 +37,7 @@ def recorded(
 
     def results(scores: np.ndarray, gold: np.ndarray) -> SplitResults:
         return {
-            "scores": score_tasks(tasks, scores, gold, thresholds.values),
+            "scores": score_tasks(tasks, scores, gold, config.thresholds),
             "constant": score_tasks(tasks, constant_scores(splits.train.gold, len(gold)), gold),
             "no_better_than_constant": no_better_than_constant(tasks, scores, gold, splits.train.gold),
         }

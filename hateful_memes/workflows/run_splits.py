@@ -31,7 +31,7 @@ from hateful_memes.models.labels import Task, task_columns
 from hateful_memes.systems import pretrained
 from hateful_memes.systems.context import Split
 from hateful_memes.systems.declaration import System
-from hateful_memes.systems.inheritance import shared_columns
+from hateful_memes.systems.inheritance import is_one_class, shared_columns
 from hateful_memes.systems.settings import Settings
 from hateful_memes.workflows.parent import Parent
 
@@ -97,7 +97,13 @@ class RunSplits:
                 "Add some, or leave out --init-from."
             )
         held_out = {name: rest for name, split in self.held_out.items() if len((rest := unseen(name, split)).dataset)}
-        return RunSplits(replace(self.train, tasks=tasks), validation, self.validation_name, held_out, parent)
+        train = replace(self.train, tasks=tasks)
+        for task, columns in task_columns(tasks).items():
+            # Calibrated on one class, the task would flag every meme, or none.
+            if parent.system.cross_validates and task in parent.tasks and is_one_class(train.gold[:, columns]):
+                log.warning("All memes are labelled alike for %s, so those labels are not used.", task.name)
+                train.gold[:, columns] = np.nan
+        return RunSplits(train, validation, self.validation_name, held_out, parent)
 
     @property
     def tasks(self) -> Sequence[Task]:

@@ -96,6 +96,38 @@ def test_the_command_reads_the_parents_columns_and_takes_one_class_in_one(comman
     assert read_config(tmp_path / "child")["run"]["data"]["label_columns"] == list(LABEL_COLUMNS)
 
 
+@pytest.mark.parametrize("value", [0, 1])
+def test_fusion_keeps_a_task_of_which_the_data_has_one_class(value, checkpoint, demo_folder, test_memes, tmp_path):
+    rows = [json.loads(line) | {"picnic": value} for line in (demo_folder / "test.jsonl").read_text().splitlines()]
+    (table := tmp_path / "decided.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    parent = shutil.copytree(checkpoint("fusion"), tmp_path / "parent")
+    (parent / "memory.safetensors").unlink()  # The child has its own.
+    memes = load_memes(table, image_dir=demo_folder, label_columns=LABEL_COLUMNS)
+    train(memes, output_dir=tmp_path / "child", init_from=parent)
+    before, after = (by_label(folder, test_memes)["picnic", "picnic"] for folder in (parent, tmp_path / "child"))
+    np.testing.assert_allclose(after, before, atol=1e-4)
+    assert read_config(tmp_path / "child")["thresholds"][0] == read_config(parent)["thresholds"][0]
+
+
+@pytest.mark.parametrize(("labels", "found"), [([0, 1] * 2, "found 4\\."), ([1] * 25, "found 25, all labelled alike")])
+def test_fusion_is_not_weighed_on_a_few_new_memes_or_on_one_class(labels, found, checkpoint, tiny, tmp_path):
+    def memes(labels):
+        rows = "".join(f"cake number {number},{label}\n" for number, label in enumerate(labels))
+        (table := tmp_path / f"{len(labels)}.csv").write_text(f"text,picnic\n{rows}")
+        return load_memes(table, label_columns=["picnic"])
+
+    first = [0, 1] * 12
+    train(memes(first), output_dir=tmp_path / "child", init_from=checkpoint("fusion"))
+    with pytest.raises(UserError, match=found):
+        train(memes(first + labels), output_dir=tmp_path / "again", init_from=tmp_path / "child")
+    train(memes(first + labels), output_dir=tmp_path / "again", init_from=checkpoint("fusion"))  # As it advises.
+
+
+def test_fusion_is_fitted_afresh_if_the_data_has_all_that_the_parent_knows(checkpoint, demo_memes, tmp_path):
+    run = train(demo_memes, output_dir=tmp_path, init_from=checkpoint("fusion"))
+    assert run["calibration"]["memes"] == run["training_memes"]
+
+
 def test_mnn_keeps_the_scores_of_a_task_that_the_data_lacks(checkpoint, relabelled, test_memes, tmp_path):
     train(relabelled, output_dir=tmp_path / "child", init_from=checkpoint("mnn-base"))
     before, after = (by_label(folder, test_memes) for folder in (checkpoint("mnn-base"), tmp_path / "child"))
