@@ -29,7 +29,7 @@ PRODUCT_SCALES = (0.3, 1.2, 3.0)  # Against the linear terms. The smaller a term
 PENALTIES = (50.0, 20.0, 10.0, 5.0, 2.5, 1.5, 0.7, 0.3, 0.1, 0.03)
 JUDGED_MEMES = 10_000  # For each task. Scoring every meme against every other would take quadratic time.
 FEWEST_NEW_MEMES = 20  # A parent's score is weighed on memes that it has not seen. With fewer, it is not used.
-RESTRAINT = 2.0  # On what a few new labels add to a parent's score.
+RESTRAINT = 0.3  # On what a few new labels add to a parent's score.
 CHUNK = 4096
 
 
