@@ -51,8 +51,9 @@ def test_every_model_class_is_stored_in_this_format():
     assert stored == {"bert", *MODEL_CLASSES}
 
 
-def test_a_stored_added_meme_keeps_its_label():
-    (added,) = hateful_memes.list_memory(STORED / "format-1" / "fusion")
+@pytest.mark.parametrize("folder", sorted(STORED.glob("*/fusion")), ids=lambda folder: folder.parent.name)
+def test_a_stored_added_meme_keeps_its_label(folder):
+    (added,) = hateful_memes.list_memory(folder)
     assert (added["text"], added["labels"]) == ("chess as usual", ["golden"])
 
 
@@ -60,7 +61,7 @@ def test_a_stored_added_meme_keeps_its_label():
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_store_this_format(system, checkpoint):
     folder = STORED / f"format-{FORMAT_VERSION}" / system
-    shutil.copytree(checkpoint(system), folder, ignore=shutil.ignore_patterns("*.py", "*.md", ".*"))
+    shutil.copytree(checkpoint(system), folder, ignore=shutil.ignore_patterns("*.py", "*.md", "requirements.txt", ".*"))
     settings = json.loads((folder / "processor_config.json").read_text()) | {"captioner": None}  # It is a local path.
     (folder / "processor_config.json").write_text(json.dumps(settings, indent=2))
     if system == "fusion":

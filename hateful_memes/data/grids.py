@@ -26,7 +26,7 @@ def _find_header(grid: Iterable[Sequence[Any]], needed: Collection[str]) -> tupl
 
     A title is narrower than the header below it. Under a top row that is as wide, a cell such as `text` is a value.
     """
-    likely, top = None, []
+    likely, top = None, list[str]()
     with suppress(csv.Error):
         for number, cells in enumerate(islice(grid, _LAST_HEADER_ROW), 1):
             names = ["" if cell is None else column_name(cell) for cell in cells]

@@ -14,8 +14,6 @@ from hateful_memes.features.linear import set_linear_layers
 from hateful_memes.models.encoders import Frozen, is_encoder
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.fusion_towers import ImageTower, TextTower
-from hateful_memes.models.modeling_mnn import MnnModel
-from hateful_memes.models.modeling_rac import RacModel
 from hateful_memes.runtime.hardware import has_avx2, has_bf16
 
 DTYPES = {"bf16": torch.bfloat16, "int8": torch.int8}
@@ -53,8 +51,7 @@ def _speed_up(encoder: nn.Module, dtype: torch.dtype, device: torch.device) -> N
 
 def _encoders(module: nn.Module, retrievers: bool) -> Iterator[nn.Module]:
     for name, child in module.named_children():
-        retrieves = isinstance(module, MnnModel) or (isinstance(module, RacModel) and name == "text_encoder")
-        if retrieves and not retrievers:
+        if name in getattr(module, "retrievers", ()) and not retrievers:
             continue
         if isinstance(child, Frozen) or is_encoder(child):
             yield child

@@ -28,6 +28,7 @@ class MnnModel(MemeModel):
     """Its two neighbours are the nearest picture, then the nearest text."""
 
     config_class = MnnConfig
+    retrievers = ("text_encoder", "image_encoder")
     editable_memory = True
 
     def __init__(self, config: MnnConfig, text: nn.Module | None = None, image: PreTrainedModel | None = None) -> None:

@@ -35,6 +35,7 @@ class RacModel(MemeModel):
     """
 
     config_class = RacConfig
+    retrievers = ("text_encoder",)
 
     def __init__(
         self, config: RacConfig, retriever: PreTrainedModel | None = None, classifier: PreTrainedModel | None = None

@@ -27,7 +27,7 @@ def labelled_splits(
         memes = as_loaded(data)
     else:
         origin = Origin.from_json(run.data)
-        division = {"split": origin.split, "split_seed": origin.split_seed}
+        division: dict[str, Any] = {"split": origin.split, "split_seed": origin.split_seed}
         memes = load_memes(data, **division | with_columns_of_training(data, run.to_json(), options))
     splits = {"all": memes} if isinstance(memes, Dataset) else memes
     if on is not None and on not in splits:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -78,7 +79,7 @@ def watermarked(picture: Image.Image, rng: Generator) -> bytes:
     """A name anywhere on the picture, also across its words, from translucent to solid."""
     layer, alpha = Image.new("RGBA", picture.size), int(rng.integers(110, 256))
     place, size = rng.uniform((0.2, 0.05), (0.8, 0.95)) * picture.size, rng.uniform(0.04, 0.07) * picture.width
-    outline = {"stroke_width": 1, "stroke_fill": (0, 0, 0, alpha)}
+    outline: dict[str, Any] = {"stroke_width": 1, "stroke_fill": (0, 0, 0, alpha)}
     ImageDraw.Draw(layer).text(tuple(place), rng.choice(NAMES), (255, 255, 255, alpha), font(size), "mm", **outline)
     return saved(Image.alpha_composite(picture.convert("RGBA"), layer).convert("RGB"))
 
@@ -86,7 +87,10 @@ def watermarked(picture: Image.Image, rng: Generator) -> bytes:
 def word_added(picture: Image.Image, rng: Generator) -> bytes:
     """Anywhere, from small print to the size of a caption, in black or white, whichever shows better there."""
     edited, shares = picture.copy(), rng.uniform(0.1, 0.9, 2)
-    place, shade = tuple(shares * picture.size), np.mean(picture.resize((20, 20)).getpixel(tuple(20 * shares)))
+    place, shade = (
+        tuple(shares * picture.size),
+        np.asarray(picture.resize((20, 20)).getpixel(tuple(20 * shares))).mean(),
+    )
     ink = "black" if shade > 128 else "white"
     ImageDraw.Draw(edited).text(place, rng.choice(WORDS), ink, font(rng.uniform(0.025, 0.08) * picture.width), "mm")
     return saved(edited)

@@ -53,7 +53,7 @@ class Student(nn.Module):
         for layer in encoder.modules():
             if isinstance(layer, nn.Linear) and has_bf16(launched().device):  # Once, and not in every step.
                 layer.bfloat16()
-        for block in encoder.encoder.encoder.layer[FIXED_LAYERS:]:
+        for block in list(encoder.get_submodule("encoder.encoder.layer").children())[FIXED_LAYERS:]:
             for name, layer in list(block.named_modules()):
                 if isinstance(layer, nn.Linear):
                     block.set_submodule(name, LowRank(layer))
@@ -91,7 +91,8 @@ def second_round(folder: Path, memes: list[Example], foreign_words: Callable[[li
     short = [each for each in written + sources.posted_examples(folder, rng) if len(each.text.split()) <= 14]
     derived = [*rng.sample(list(variations.contrasts(written, rng)), 6000), *variations.denials(written, rng)]
     clean = [*rng.sample(short, 16_000), *rng.sample([each for each in memes if each.text.strip()], 4000), *derived]
-    changes = [variations.misspelled, variations.run_together, partial(variations.code_switched, foreign=foreign)]
+    switched = partial(variations.code_switched, foreign=foreign)
+    changes: list[Callable[..., str]] = [variations.misspelled, variations.run_together, switched]
 
     def varied(example: Example) -> Example:
         return example._replace(text=rng.choice(changes)(example.text, rng=rng)) if rng.random() < 0.45 else example
