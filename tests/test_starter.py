@@ -63,6 +63,20 @@ def test_a_text_scores_the_same_beside_memes_with_pictures(tiny_starter, test_me
         classify(text | {"image": "missing.png"})
 
 
+@pytest.mark.parametrize(
+    "meme",
+    [{"img": "meme.png"}, {"file_name": ["meme.png"], "text": ["cake"]}, {"image": {"bytes": b"", "path": None}}],
+)
+def test_a_picture_that_was_meant_is_never_taken_for_none(tiny_starter, meme):
+    with pytest.raises(UserError, match=r"under 'image'|is empty"):
+        hateful_memes.pipeline("starter")({"text": "cake"} | meme)
+
+
+def test_a_handful_of_labels_is_refused(tiny_starter, demo_memes):
+    with pytest.raises(UserError, match="at least 10 memes"):
+        hateful_memes.train(demo_memes["train"].select(range(8)), task="picnic", init_from="starter", output_dir="mine")
+
+
 def test_a_fusion_that_was_trained_on_pictures_needs_one(checkpoint):
     with pytest.raises(UserError, match="needs an image"):
         hateful_memes.pipeline(checkpoint("fusion"))({"text": "cake"})

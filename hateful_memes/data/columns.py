@@ -114,7 +114,7 @@ def memes_of(dataset: Dataset) -> list[Meme]:
         Meme(
             id=number if id is None else id,
             text=text,
-            image=(image["bytes"] or image["path"]) if isinstance(image, dict) else image,
+            image=(image["bytes"] or image["path"] or b"") if isinstance(image, dict) else image,
             caption=caption,
             set_name=set_name,
         )

@@ -18,6 +18,7 @@ from .images import MAX_BYTES
 from .meme import ImageSource, Meme
 
 FIELDS = ("image", "text", "caption")
+_MISNAMED = ("img", "images", "picture", "file_name", "image_path")  # A model may score a meme without its picture.
 
 _BASE64 = re.compile(r"(?:data:image/[\w.+-]+;base64,)?((?:[A-Za-z0-9+/\r\n]{40,}+)={0,2})\s*")
 
@@ -30,7 +31,7 @@ def several(inputs: Any) -> Iterable[Any] | None:
     if hasattr(inputs, "iterrows"):  # A DataFrame, in which an empty cell is NaN.
         return inputs.astype(object).where(inputs.notna(), None).to_dict("records")
     if isinstance(inputs, Mapping):
-        columns = {name: inputs[name] for name in FIELDS if name in inputs}
+        columns = {name: inputs[name] for name in (*FIELDS, *_MISNAMED) if name in inputs}
         return _rows(columns) if any(isinstance(cells, list | tuple) for cells in columns.values()) else None
     if isinstance(inputs, np.ndarray | torch.Tensor):
         return list(inputs) if inputs.ndim not in (2, 3) else None
@@ -54,6 +55,8 @@ def as_meme(given: Any) -> Meme:
     if isinstance(given, Meme):
         return given
     if isinstance(given, Mapping) and not _is_undecoded(given):
+        if "image" not in given and (name := next((name for name in _MISNAMED if name in given), None)):
+            raise UserError(f"Expected a meme's picture under 'image', but found {name!r}. Rename it, or leave it out.")
         return Meme(text=given.get("text"), image=_as_image(given.get("image")), caption=given.get("caption"))
     image = _as_image(given)
     if isinstance(given, str) and image is given and not os.path.isfile(given):  # noqa: PTH113 (Path may raise)
@@ -67,7 +70,7 @@ def _is_undecoded(image: Any) -> bool:
 
 def _as_image(image: Any) -> ImageSource | None:
     if isinstance(image, Mapping):
-        return image.get("bytes") or image.get("path")
+        return image.get("bytes") or image.get("path") or b""  # An empty image is an error, and not no image.
     if isinstance(image, np.ndarray | torch.Tensor):
         return _from_array(image)
     if hasattr(image, "read"):

@@ -74,7 +74,7 @@ def _seen(train: Split, groups: np.ndarray, trained_on: set[str]) -> np.ndarray:
     """
     keys = meme_keys(train.dataset)
     seen = np.isin(groups, groups[[not own.isdisjoint(trained_on) for own in keys]])
-    new, needed = train.gold[~seen], min(FEWEST_NEW_MEMES, len(seen))
+    new, needed = train.gold[~seen], np.clip(len(seen), FEWEST_NEW_MEMES // 2, FEWEST_NEW_MEMES)
     one_sided = [
         task.name
         for task, columns in task_columns(train.tasks).items()
