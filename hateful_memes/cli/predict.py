@@ -39,8 +39,8 @@ def run(args: argparse.Namespace) -> int:
     from hateful_memes.checkpoint.folder import read_config
     from hateful_memes.inference.loading import pipeline
     from hateful_memes.inference.output import failures_of, inputs_digest, resumable_output
+    from hateful_memes.inference.output_formats import TABLE_WRITERS, write_challenge
     from hateful_memes.inference.predict import predict
-    from hateful_memes.inference.tables import TABLE_WRITERS, write_challenge
     from hateful_memes.runtime.files import file_stamp
     from hateful_memes.runtime.processes import is_main, on_main, progress
 

@@ -36,6 +36,7 @@ from hateful_memes.models.meme import Meme
 
 CLIENTS, CROWD = 16, 128
 SINGLES = 24
+TIMED = 192  # As many warm up, which is enough for an image tower to be compiled.
 DECIDED_ONE_IN = 10
 
 
@@ -85,8 +86,8 @@ def time_service(client: httpx.Client, model: ServedModel, memes: list[Meme]) ->
             sys.exit(f"Expected only status 200, but found {statuses}.")
 
     for warm_up in (directly, served):
-        warm_up(memes[:CLIENTS])
-    own, theirs = (len(memes) / seconds(partial(run, memes)) for run in (directly, served))
+        warm_up(many := list(islice(cycle(memes), TIMED)))
+    own, theirs = (TIMED / seconds(partial(run, many)) for run in (directly, served))
     row("`predict`", f"{own:.1f} memes a second")
     row(f"`/score`, {CLIENTS} clients", f"{theirs:.1f} memes a second, {theirs / own:.0%} of that")
     extra = [seconds(partial(post, client, meme)) - seconds(partial(directly, [meme])) for meme in memes[:SINGLES]]

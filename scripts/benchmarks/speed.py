@@ -65,7 +65,7 @@ def matmul_rate() -> float:
 
 
 def our_training(woah: DatasetDict, memes: int, task: str | None) -> Ours:
-    data = {"train": woah["train"].select(range(memes)), "validation": woah["validation"].select(range(16))}
+    data = {"train": woah["train"].shuffle(0).take(memes), "validation": woah["validation"].shuffle(0).take(16)}
     with tempfile.TemporaryDirectory() as folder:
         run = hateful_memes.train(data, "txtbert", task=task, epochs=1, output_dir=folder)
         model, processor = (checkpoint := load_checkpoint(folder)).model, checkpoint.processor

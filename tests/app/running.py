@@ -71,7 +71,7 @@ class Running:
 
     @property
     def classify(self):
-        return self.queue.desk.model.classify
+        return self.queue.runner.model.classify
 
     def settle(self):
         wait_until(lambda: not self.queue.background.reading and not scores.unscored(self.store, 1))

@@ -13,7 +13,7 @@ from PIL import Image
 
 import hateful_memes
 from hateful_memes.app.review import queue, refit_job
-from hateful_memes.app.review.desk import Unwanted
+from hateful_memes.app.review.model_runner import Unwanted
 from hateful_memes.data.columns import gold_of, memes_of
 from hateful_memes.models.labels import HATE
 from hateful_memes.models.meme import Meme
@@ -188,19 +188,19 @@ def test_an_animation_opens_on_its_highest_frame(model, test_memes):
 
 
 def test_reasons_give_way_to_a_score_and_stop_when_unwanted(stocked, test_memes):
-    desk, meme, outcome = stocked.queue.desk, as_inputs(test_memes)[0], []
+    runner, meme, outcome = stocked.queue.runner, as_inputs(test_memes)[0], []
     asker = Thread(target=lambda: outcome.append(stocked.client.score(test_memes[1]).status_code))
-    scored, calls = desk.scored, []
+    scored, calls = runner.scored, []
 
     def wanted():
-        calls.append(desk.scored - scored)
+        calls.append(runner.scored - scored)
         if len(calls) == 3:
             asker.start()
-            wait_until(lambda: len(desk._turns._line) == 2)
+            wait_until(lambda: len(runner._turns._line) == 2)
         return len(calls) < 4
 
     with pytest.raises(Unwanted):
-        desk.explain(meme, None, wanted)
+        runner.explain(meme, None, wanted)
     asker.join()
     assert (calls, outcome) == ([0, 0, 0, 1], [200])
 

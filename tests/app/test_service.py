@@ -104,11 +104,11 @@ def test_a_large_request_is_refused(app, body, monkeypatch):
 
 def test_waiting_requests_share_a_batch_and_too_many_are_refused(app, test_memes, monkeypatch):
     monkeypatch.setattr(limits, "MOST_REQUESTS", 6)
-    desk, batches = app.queue.desk, metric(app, "batches_total")
+    runner, batches = app.queue.runner, metric(app, "batches_total")
     with ThreadPoolExecutor(6) as pool:
-        with desk.changing():
+        with runner.changing():
             together = pool.map(app.client.score, test_memes[:6])
-            wait_until(lambda: len(desk._waiting) == 6)
+            wait_until(lambda: len(runner._waiting) == 6)
             refused = app.client.score(test_memes[0])
             assert app.client.get("/health").json()["status"] == "ok"
         scores = [response.json()["pred_theme"] for response in together]
@@ -126,9 +126,9 @@ def test_a_fault_costs_one_meme_and_its_text_is_not_logged(app, test_memes, monk
         return windows(text, *rest)
 
     monkeypatch.setattr(app.classify.processor, "windows", failing)
-    with ThreadPoolExecutor(3) as pool, app.queue.desk.changing():
+    with ThreadPoolExecutor(3) as pool, app.queue.runner.changing():
         responses = pool.map(app.client.score, test_memes[:3])
-        wait_until(lambda: len(app.queue.desk._waiting) == 3)
+        wait_until(lambda: len(app.queue.runner._waiting) == 3)
     assert [response.status_code for response in responses] == [500, 200, 200]
     assert ("RuntimeError" in caplog.text, secret in caplog.text) == (True, False)
 
@@ -239,7 +239,7 @@ def test_what_is_flagged_is_queued_and_decisions_come_back(stocked, test_memes, 
 
 def test_an_unread_meme_is_flagged_and_shown_to_a_person(stocked, test_memes, monkeypatch):
     reads(monkeypatch, "", unread=True)
-    monkeypatch.setattr(stocked.queue.desk.model, "thresholds", [1.0] * 7)
+    monkeypatch.setattr(stocked.queue.runner.model, "thresholds", [1.0] * 7)
     (result,) = moderate(stocked, [image_part(test_memes[5])])
     assert (result.flagged, result.categories.hate, result.prediction["unread"]) == (True, False, True)
     stocked.settle()

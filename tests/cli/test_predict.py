@@ -14,7 +14,7 @@ import hateful_memes
 from hateful_memes.cli.main import COMMANDS
 from hateful_memes.evaluation.submission import read_predictions
 from hateful_memes.inference.output import Output
-from hateful_memes.inference.tables import TABLE_WRITERS, write_challenge
+from hateful_memes.inference.output_formats import TABLE_WRITERS, write_challenge
 from hateful_memes.models.ocr import Reading
 
 

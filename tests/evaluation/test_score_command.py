@@ -11,7 +11,7 @@ from hateful_memes.cli.main import main
 from hateful_memes.data.labelled import read_labelled
 from hateful_memes.evaluation.scores import score_tasks
 from hateful_memes.evaluation.submission import prediction_fields, read_predictions
-from hateful_memes.inference.tables import TABLE_WRITERS
+from hateful_memes.inference.output_formats import TABLE_WRITERS
 from hateful_memes.models.labels import HATE, PC, Task
 
 GOLD = [{"id": "01", "label": 1}, {"id": "02", "label": 0}, {"id": "03", "label": 0}]

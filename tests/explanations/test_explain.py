@@ -119,7 +119,7 @@ def test_text_that_was_read_is_explained(imgbert, test_memes):
         ("mnn-bert", [12, 20]),
         ("txtimgrac", [12, 12, 20]),
         ("ensemble", [12, 12, 20]),
-        ("fusion", [12, 12, 20]),
+        ("fusion", [12, 20]),
     ],
 )
 def test_nothing_is_encoded_twice(system, expected, checkpoint):
@@ -165,7 +165,9 @@ def test_a_pause_changes_no_weight_and_can_cancel(imgbert, test_memes):
     def cancel():
         raise InterruptedError
 
-    assert explainer.explain(prediction, pause=look) == explainer.explain(prediction)
+    paused, whole = explainer.explain(prediction, pause=look), explainer.explain(prediction)
+    np.testing.assert_allclose(paused.regions, whole.regions, atol=1e-6)  # Other batches round differently.
+    assert dict(paused.words) == pytest.approx(dict(whole.words), abs=1e-6)
     assert len(patched) > 4
     assert not any(patched)
     with pytest.raises(InterruptedError):

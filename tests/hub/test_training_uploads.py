@@ -20,7 +20,7 @@ def train(command, demo_folder, tiny, tmp_path):
 
 
 def test_training_goes_on_while_its_best_epoch_uploads(train, hub, command, demo_folder, tmp_path, monkeypatch):
-    uploading, trained, finish = Event(), Event(), training.finish
+    uploading, trained, finish = Event(), Event(), training.mark_finished
 
     def hold_the_upload():
         uploading.set()
@@ -32,7 +32,7 @@ def test_training_goes_on_while_its_best_epoch_uploads(train, hub, command, demo
         trained.set()
 
     hub.before["batch"] = hold_the_upload
-    monkeypatch.setattr(training, "finish", finish_during_the_upload)
+    monkeypatch.setattr(training, "mark_finished", finish_during_the_upload)
     assert train("txtrac", "--push-to-hub", REPO).status == 0
 
     _, best, *_, final = hub.models[REPO].history.values()

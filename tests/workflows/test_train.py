@@ -197,7 +197,7 @@ def test_a_table_with_no_text_is_read_by_ocr_once(data, tiny, tmp_path, monkeypa
     texts = hateful_memes.pipeline(tmp_path / "first").model.memory.texts
     assert len(texts) == 5
     assert all(any(row["word"] in text for row in rows) for text in texts)
-    monkeypatch.setattr(cached, "read_text", None)
+    monkeypatch.setattr(cached, "read_picture", None)
     train(memes, "txtrac", output_dir=tmp_path / "second", **tiny)
     assert weights(tmp_path / "first") == weights(tmp_path / "second")
 

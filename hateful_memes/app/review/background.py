@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from threading import Event, Thread
 
-from hateful_memes.app.review.desk import log_fault
+from hateful_memes.app.review.model_runner import log_fault
 from hateful_memes.app.review.scoring import Scorer
 from hateful_memes.app.store import memes, scores
 from hateful_memes.models.errors import UserError

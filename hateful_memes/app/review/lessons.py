@@ -2,7 +2,7 @@
 
 import json
 
-from hateful_memes.app.review.desk import Desk
+from hateful_memes.app.review.model_runner import ModelRunner
 from hateful_memes.app.store import memes, scores
 from hateful_memes.app.store.database import Store
 from hateful_memes.app.store.memes import Labels, StoredMeme
@@ -11,7 +11,7 @@ from hateful_memes.models.added import added_id
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 
 
-def teach(store: Store, desk: Desk, meme: StoredMeme) -> None:
+def teach(store: Store, runner: ModelRunner, meme: StoredMeme) -> None:
     """Make the memory say what the decision in force says, or what it said before if there is none.
 
     A corrected meme is taught under both its texts, since a copy will be misread in the same way. Any step can be
@@ -19,10 +19,10 @@ def teach(store: Store, desk: Desk, meme: StoredMeme) -> None:
     """
     picture = memes.as_input(store, meme).image
     if isinstance(picture, bytes) and meme.can_be_remembered:
-        labels = desk.model.known(meme.labels or {})
+        labels = runner.model.known(meme.labels or {})
         texts = {meme.first_text or "", meme.text or ""} if labels else set()
-        with desk.changing():
-            classify, changed = desk.model.classify, []
+        with runner.changing():
+            classify, changed = runner.model.classify, []
             for text in texts:
                 earlier = json.dumps(added_labels(classify, picture, text))
                 store.run("INSERT OR IGNORE INTO lessons VALUES (?, ?, ?)", meme.id, text, earlier)

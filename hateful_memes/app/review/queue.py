@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from hateful_memes.app.review.background import Background
-from hateful_memes.app.review.desk import Desk
 from hateful_memes.app.review.lessons import teach
 from hateful_memes.app.review.model import ServedModel
+from hateful_memes.app.review.model_runner import ModelRunner
 from hateful_memes.app.review.scoring import Scorer
 from hateful_memes.app.store import decisions, labelled, memes
 from hateful_memes.app.store.database import Store
@@ -36,19 +36,19 @@ class Queue:
     ) -> None:
         self.store, self.shared, self.edits_checkpoint = store, shared, edits_checkpoint
         self._attach_memory(model)
-        self.desk = Desk(model)
-        self.scorer = Scorer(store, self.desk)
+        self.runner = ModelRunner(model)
+        self.scorer = Scorer(store, self.runner)
         self._catch_up()
         labelled.rewrite_table(store)
         self.background = Background(self.scorer, inputs)
 
     @property
     def teaches(self) -> bool:
-        return (self.shared or self.edits_checkpoint) and can_edit(self.desk.model.classify)
+        return (self.shared or self.edits_checkpoint) and can_edit(self.runner.model.classify)
 
     def close(self) -> None:
         self.background.close()
-        self.desk.close()
+        self.runner.close()
 
     def add(self, meme: Meme, owner: str, **known: bool) -> int:
         id_ = memes.add(self.store, meme, owner, time.time(), **known)
@@ -111,8 +111,8 @@ class Queue:
         """Serve another model, which scores the queue again. No decision is taken meanwhile."""
         with self.scorer.lock:
             self._attach_memory(model)
-            with self.desk.changing():
-                self.desk.model = model
+            with self.runner.changing():
+                self.runner.model = model
             self.scorer.adopt_model()
             self._catch_up()
         self.background.wake()
@@ -127,7 +127,7 @@ class Queue:
         """The meme, once the memory has caught up with it."""
         (meme,) = memes.in_order(self.store, [id_])
         if not meme.taught and self.teaches:
-            teach(self.store, self.desk, meme)
+            teach(self.store, self.runner, meme)
         self.background.wake()
         return meme
 
@@ -139,6 +139,6 @@ class Queue:
         """Teach the decisions that a kill cut off, or that were made under a model with no memory."""
         for meme in memes.select(self.store, "NOT taught") if self.teaches else []:
             try:
-                teach(self.store, self.desk, meme)
+                teach(self.store, self.runner, meme)
             except UserError:
                 log.warning("The picture of meme %d is damaged, so its copies will not be recognised.", meme.id)

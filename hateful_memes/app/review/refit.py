@@ -74,7 +74,7 @@ class Refits:
             shutil.rmtree(work, ignore_errors=True)
             for split, held_out in {"train": False, "test": True}.items():
                 labelled.write_rows(work / f"{split}.jsonl", (row for row in rows if _is_held_out(row) == held_out))
-            arguments = [self._source, self._queue.desk.model.source, self._store.folder, work, folder]
+            arguments = [self._source, self._queue.runner.model.source, self._store.folder, work, folder]
             with (work / "log.txt").open("wb") as log:
                 command = [sys.executable, "-m", "hateful_memes.app.review.refit_job", *map(str, arguments)]
                 self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)

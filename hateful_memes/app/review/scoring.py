@@ -11,8 +11,8 @@ from threading import RLock
 
 from PIL import Image
 
-from hateful_memes.app.review.desk import Desk, log_fault
 from hateful_memes.app.review.model import ServedModel
+from hateful_memes.app.review.model_runner import ModelRunner, log_fault
 from hateful_memes.app.store import listing, memes, scores
 from hateful_memes.app.store.database import Store
 from hateful_memes.app.store.memes import StoredMeme
@@ -29,14 +29,14 @@ class Scorer:
     Whoever changes a meme or the model holds `lock`.
     """
 
-    def __init__(self, store: Store, desk: Desk) -> None:
-        self.store, self.desk, self.lock = store, desk, RLock()
+    def __init__(self, store: Store, runner: ModelRunner) -> None:
+        self.store, self.runner, self.lock = store, runner, RLock()
         self.adopt_model()
 
     def adopt_model(self) -> None:
-        """Bring the store in line with the desk's model."""
-        scores.use_model(self.store, self.desk.model.identity)
-        listing.index_labels(self.store, len(self.desk.model.labels))
+        """Bring the store in line with the runner's model."""
+        scores.use_model(self.store, self.runner.model.identity)
+        listing.index_labels(self.store, len(self.runner.model.labels))
         self._searches: dict[str, CopySearch[int]] = defaultdict(lambda: CopySearch(self._as_first_seen))
         rows = self.store.run("SELECT owner, id, key FROM copy_keys JOIN memes ON id = meme ORDER BY owner")
         for owner, own in groupby(rows, itemgetter("owner")):
@@ -50,7 +50,7 @@ class Scorer:
         return meme
 
     def score(self, batch: Sequence[StoredMeme]) -> None:
-        model = self.desk.model
+        model = self.runner.model
         results = [self._start(model, memes.as_input(self.store, meme)) for meme in batch]
         for meme, result in zip(batch, results, strict=True):
             try:
@@ -68,7 +68,7 @@ class Scorer:
 
     def _start(self, model: ServedModel, meme: Meme) -> Future[Prediction]:
         try:
-            return self.desk.submit(model, model.classify.preprocess(meme))
+            return self.runner.submit(model, model.classify.preprocess(meme))
         except Exception as error:
             failed = Future[Prediction]()
             failed.set_exception(error)
@@ -92,7 +92,7 @@ class Scorer:
 
     def _is_current(self, model: ServedModel, meme: StoredMeme) -> bool:
         now = memes.find(self.store, meme.id)
-        return bool(now and now.needs_scoring and now.revision == meme.revision and model is self.desk.model)
+        return bool(now and now.needs_scoring and now.revision == meme.revision and model is self.runner.model)
 
     def _original(self, owner: str, content: str, prediction: Prediction) -> int | None:
         same = memes.with_content(self.store, owner, content)

@@ -10,7 +10,7 @@ from starlette.responses import FileResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hateful_memes import __version__
-from hateful_memes.app.review.desk import log_fault
+from hateful_memes.app.review.model_runner import log_fault
 from hateful_memes.app.review.queue import Conflict
 from hateful_memes.app.store.memes import StoreFull
 from hateful_memes.app.web import decision_pages, meme_pages, model_pages, moderations, queue_pages, service

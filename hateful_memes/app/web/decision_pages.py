@@ -32,7 +32,7 @@ class Change(BaseModel):
 @router.post("/memes/{id_}")
 def change_meme(request: Request, id_: int, change: Annotated[Change, Form()]) -> Response:
     site, place = site_of(request), Place.of(request)
-    meme, model = site.meme(request, id_), site.queue.desk.model
+    meme, model = site.meme(request, id_), site.queue.runner.model
     labels = None if change.action == "correct" else _labels(model, change)
     caption = change.caption.strip() or None if model.classify.processor.reads_caption else meme.caption
     changed = site.queue.change(id_, change.revision, change.text.replace("\r\n", "\n").strip(), caption, labels)

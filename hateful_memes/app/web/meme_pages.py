@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
 
-from hateful_memes.app.review.desk import Unwanted
+from hateful_memes.app.review.model_runner import Unwanted
 from hateful_memes.app.store import decisions, memes
 from hateful_memes.app.store.listing import tally
 from hateful_memes.app.store.pictures import preview_file
@@ -33,7 +33,7 @@ def show_meme(request: Request, id_: int, label: str = "", decided: int = 0) -> 
         raise HTTPException(404, NOT_HERE)
     if meme.leader:
         return redirect(request, place.address(f"memes/{meme.leader}"))
-    model, store, visitor = site.queue.desk.model, site.queue.store, request.state.visitor.id
+    model, store, visitor = site.queue.runner.model, site.queue.store, request.state.visitor.id
     verdict = None
     if meme.scores:
         if label not in model.labels:
@@ -81,11 +81,11 @@ def show_picture(request: Request, id_: int, size: Literal["small", "large"] = "
 async def show_reasons(request: Request, id_: int, label: str | None = None) -> Response:
     """The work stops when the visitor moves on."""
     site, left = site_of(request), Event()
-    meme, desk = await run_in_threadpool(site.meme, request, id_), site.queue.desk
-    check_label(desk.model.classify, label)
+    meme, runner = await run_in_threadpool(site.meme, request, id_), site.queue.runner
+    check_label(runner.model.classify, label)
 
     def explain() -> Explanation:
-        return desk.explain(memes.as_input(site.queue.store, meme), label, lambda: not left.is_set())
+        return runner.explain(memes.as_input(site.queue.store, meme), label, lambda: not left.is_set())
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -94,7 +94,7 @@ async def show_reasons(request: Request, id_: int, label: str | None = None) -> 
 
     watcher = asyncio.create_task(watch())
     try:
-        found = await asyncio.wrap_future(desk.explainers.submit(explain))
+        found = await asyncio.wrap_future(runner.explainers.submit(explain))
     except Unwanted:
         return Response(status_code=204)
     finally:

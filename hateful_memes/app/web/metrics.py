@@ -26,9 +26,9 @@ class Metrics(Collector):
         self.registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
-        desk, counts = self._queue.desk, tally(self._queue.store, SHARED)
-        yield CounterMetricFamily("hateful_memes_batches", "Batches that the model scored", desk.batches)
-        yield CounterMetricFamily("hateful_memes_batched_memes", "Memes in those batches", desk.scored)
+        runner, counts = self._queue.runner, tally(self._queue.store, SHARED)
+        yield CounterMetricFamily("hateful_memes_batches", "Batches that the model scored", runner.batches)
+        yield CounterMetricFamily("hateful_memes_batched_memes", "Memes in those batches", runner.scored)
         queue = GaugeMetricFamily("hateful_memes_queue_memes", "Memes in the shared queue", labels=["view"])
         for view in ("waiting", *VIEWS):
             queue.add_metric([view], counts[view])

@@ -72,7 +72,7 @@ class ModerationReply(BaseModel):
 async def moderate(request: Request, asked: ModerationRequest) -> ModerationReply:
     """Moderate texts, or one post of texts and pictures. Categories that the model lacks are null."""
     site, id_ = site_of(request), f"modr-{uuid.uuid4().hex}"
-    model, given = site.queue.desk.model, [asked.input] if isinstance(asked.input, str) else asked.input
+    model, given = site.queue.runner.model, [asked.input] if isinstance(asked.input, str) else asked.input
     if texts := [item for item in given if isinstance(item, str)]:
         opened = [await open_meme(site, model, Meme(text, id=id_)) for text in texts]
         posts = [[prediction] for prediction in await score_opened(site, model, opened)]

@@ -29,7 +29,7 @@ class Place:
     def of(cls, request: Request) -> "Place":
         site = site_of(request)
         view, sort = (request.query_params.get(name, str(_DEFAULTS[name])) for name in ("view", "sort"))
-        known = orders(site.queue.desk.model)
+        known = orders(site.queue.runner.model)
         if view not in VIEWS or sort not in known:
             raise HTTPException(404, "The queue has no such view or order.")
         return cls(Listing(site.queue.store, site.owner(request), view, known[sort]), sort)

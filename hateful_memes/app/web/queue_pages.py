@@ -33,7 +33,7 @@ def show_queue(request: Request, page: int = 1, decided: int = 0) -> Response:
         request,
         "queue.html",
         place=place,
-        sorts=orders(site.queue.desk.model),
+        sorts=orders(site.queue.runner.model),
         counts=counts,
         memes=place.listing.page((page - 1) * MEMES_PER_PAGE, MEMES_PER_PAGE),
         page=page,
@@ -49,7 +49,7 @@ def open_next(request: Request) -> Response:
 
 @router.get("/queue.csv")
 def download(request: Request) -> Response:
-    chunks = csv_chunks(Place.of(request), site_of(request).queue.desk.model)
+    chunks = csv_chunks(Place.of(request), site_of(request).queue.runner.model)
     headers = {"Content-Disposition": 'attachment; filename="queue.csv"'}
     return StreamingResponse(chunks, media_type="text/csv", headers=headers)
 

@@ -42,7 +42,7 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 async def score(request: Request) -> JSONResponse:
     """Score one meme. The answer is the row that `hateful-memes predict` writes."""
     site, meme = site_of(request), await _posted_meme(request)
-    model = site.queue.desk.model
+    model = site.queue.runner.model
     (prediction,) = await score_opened(site, model, [await open_meme(site, model, meme)])
     await note_outcome(site, model, prediction)
     row = as_row(model.classify, prediction)
@@ -52,7 +52,7 @@ async def score(request: Request) -> JSONResponse:
 @router.get("/health")
 async def health(request: Request) -> dict[str, Any]:
     """Answers once the model is loaded, and says which model it is. It needs no token."""
-    model = site_of(request).queue.desk.model
+    model = site_of(request).queue.runner.model
     return {
         "status": "ok",
         "model": model.name,
@@ -69,11 +69,11 @@ def metrics(request: Request) -> Response:
 
 
 async def open_meme(site: Site, model: ServedModel, meme: Meme) -> Any:
-    return await asyncio.wrap_future(site.queue.desk.openers.submit(model.classify.preprocess, meme))
+    return await asyncio.wrap_future(site.queue.runner.openers.submit(model.classify.preprocess, meme))
 
 
 async def score_opened(site: Site, model: ServedModel, opened: Sequence[Any]) -> list[Prediction]:
-    predictions = await asyncio.gather(*(asyncio.wrap_future(site.queue.desk.submit(model, each)) for each in opened))
+    predictions = await asyncio.gather(*(asyncio.wrap_future(site.queue.runner.submit(model, each)) for each in opened))
     if not site.queue.shared:
         return predictions
     return await run_in_threadpool(lambda: [site.queue.with_decision(model, each) for each in predictions])

@@ -41,7 +41,7 @@ class Site:
         return found
 
     def page(self, request: Request, template: str, /, **context: Any) -> HTMLResponse:
-        return page(request, template, site=self, model=self.queue.desk.model, **context)
+        return page(request, template, site=self, model=self.queue.runner.model, **context)
 
 
 def site_of(request: Request) -> Site:

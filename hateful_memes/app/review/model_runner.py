@@ -36,7 +36,7 @@ class _Request:
     result: Future[Prediction] = field(default_factory=Future)
 
 
-class Desk:
+class ModelRunner:
     """Only one thread uses the model at a time. Pictures are decoded and read meanwhile, by `openers`."""
 
     def __init__(self, model: ServedModel) -> None:
