@@ -2,7 +2,7 @@
 
 python scripts/benchmarks/fusion_release.py DATA [--memes N]
 
-It trains on the first N training memes with an empty cache, and then explains one validation meme. Imports do not count.
+It trains on the first N training memes with an empty cache, then explains one validation meme. Imports do not count.
 """
 
 import argparse
