@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-OUTSIDE = dict(os.environ)  # The environment with the real caches, for the one test that downloads.
-
 # Set before any Hugging Face library is imported: tests have their own caches, and reach no host.
 HOME = tempfile.TemporaryDirectory(prefix="hateful-memes-tests-")
 os.environ |= {

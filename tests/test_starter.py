@@ -15,7 +15,6 @@ from hateful_memes.checkpoint.folder import load_checkpoint
 from hateful_memes.data.demo import draw_demo_set
 from hateful_memes.models.tensor_files import read_tensors, write_tensors
 from hateful_memes.starter import assembly
-from tests.conftest import OUTSIDE
 from tests.results import scores
 
 DESCRIPTION = json.loads((starter.PARTS / starter.DESCRIPTION_FILE).read_bytes())
@@ -127,7 +126,8 @@ def test_the_package_holds_at_most_25_megabytes_of_it():
 @pytest.mark.skipif("HATEFUL_MEMES_TEST_DOWNLOADS" not in os.environ, reason="it downloads 2.6 GB")
 def test_the_real_starter_gives_the_figures_on_its_card(real_data):
     arguments = ["evaluate", "starter", real_data / "hatecheck/english.jsonl", "--json"]
-    printed = subprocess.check_output([sys.executable, "-m", "hateful_memes", *arguments], env=OUTSIDE)
+    online = {name: value for name, value in os.environ.items() if name not in ("HF_HOME", "HF_HUB_OFFLINE")}
+    printed = subprocess.check_output([sys.executable, "-m", "hateful_memes", *arguments], env=online)
     found, stated = json.loads(printed)["hate"], DESCRIPTION["run"]["hatecheck"]["language"]["english"]
     assert found["macro_roc_auc"] > 0.95
     for name in ("macro_roc_auc", "recall", "false_positive_rate"):
