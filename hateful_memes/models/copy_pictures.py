@@ -165,6 +165,8 @@ class Overlay:
 
 def overlay(original: Picture, upload: Picture) -> Overlay | None:
     """The best way to lay the upload over the original, or None if they are different pictures."""
+    if min(original.frame.size) < SMALLEST_SIDE and not _alike_in_full(original, upload):
+        return None
     best = None
     for placement in _placements(original, upload):
         if _zoom(placement) < min(0.9, original.scale_for(SMALLEST_SIDE)):
@@ -194,6 +196,12 @@ def _placements(original: Picture, upload: Picture) -> Iterator[np.ndarray]:
     if min(len(original.landmarks[0]), len(upload.landmarks[0])) >= FEWEST_LANDMARKS:
         yield from _fitted(original.landmarks, upload.landmarks)
         yield from (mirror @ placement for placement in _fitted(original.landmarks, upload.mirrored_landmarks))
+
+
+def _alike_in_full(original: Picture, upload: Picture) -> bool:
+    """A tiny original has too few strokes to compare, and a larger upload would lose its words at that scale."""
+    is_as_small = all(other <= 2 * own for own, other in zip(original.frame.size, upload.frame.size, strict=True))
+    return is_as_small and bool(np.abs(original.thumbnail - upload.thumbnail).max() < OTHER_SHADE / 2)
 
 
 def _roughly_alike(original: Picture, upload: Picture, mirrored: bool) -> bool:

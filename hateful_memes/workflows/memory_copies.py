@@ -42,7 +42,7 @@ def export_memory(model: Model, output_dir: str | os.PathLike[str], *, overwrite
     columns = {"id": Value("string"), "text": Value("string"), "image": Image()}
     features = Features(columns | {task.name: _feature(task) for task in tasks})
     with TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        memes = Dataset.from_generator(rows, features, cache, fingerprint="added", writer_batch_size=100)
+        memes = Dataset.from_generator(rows, features, cache, writer_batch_size=100)
         export_dataset({"train": memes}, output_dir, overwrite)
 
 

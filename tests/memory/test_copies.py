@@ -120,6 +120,7 @@ def test_a_picture_of_any_shape_is_the_same_as_itself(size, classify):
     meme = {"image": Image.new("RGB", size, "teal"), "text": "cake"}
     ids = add_to_memory(classify, [{**meme, "labels": []}])
     assert matches(classify, meme, {**meme, "image": drawn()}) == [*ids, None]
+    assert kind_of_copy(Compared(meme["image"], "cake"), Compared(drawn(), "cake")) == Copy.NO
 
 
 @pytest.mark.parametrize(
