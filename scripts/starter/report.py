@@ -5,7 +5,7 @@ python -m scripts.starter.report SOURCES [--model starter]
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,25 +25,29 @@ KEPT = ("macro_roc_auc", "recall", "false_positive_rate", "positives", "negative
 
 
 def figures(classify: MemeClassificationPipeline, folder: Path) -> dict[str, Any]:
-    """The figures of `hateful` by language, and for English HateCheck by group and by function."""
+    def score(memes: Sequence[Meme]) -> np.ndarray:
+        return np.stack([prediction.probabilities for prediction in classify.score(memes)])
 
-    def scores_of(memes: Sequence[Meme]) -> np.ndarray:
-        return np.stack([prediction.probabilities for prediction in classify.score(with_texts(memes))])
+    return figures_of(score, classify.model.config.thresholds, folder)
+
+
+def figures_of(score: Callable[[Sequence[Meme]], np.ndarray], thresholds: list[float], folder: Path) -> dict[str, Any]:
+    """The figures of the first label, by language, and for English HateCheck by group and by function."""
 
     def by(column: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
         scores, gold = (np.array([[row[name]] for row in rows], np.float32) for name in ("score", "label"))
         groups = score_groups([HATE], scores, gold, thresholds[:1], [row[column] for row in rows])[HATE.name]
         return {name: {key: each[key] and round(each[key], 4) for key in KEPT} for name, each in groups.items()}
 
-    thresholds, images = classify.model.config.thresholds, folder / "multi3hate"
+    images = folder / "multi3hate"
     cases = [row for file in sorted(folder.glob("hatecheck/*.jsonl")) for row in _rows(file, file.stem)]
     memes = [row for code, name in MEME_LANGUAGES.items() for row in _rows(images / f"{code}.jsonl", name)]
     given = [Meme(text=row["text"]) for row in cases] + [Meme(image=images / row["img"]) for row in memes]
-    for row, scores in zip(cases + memes, scores_of(given), strict=True):
+    for row, scores in zip(cases + memes, score(with_texts(given)), strict=True):
         row["score"] = scores[0]
     english = [row for row in cases if row["language"] == "english"]
     with TemporaryDirectory() as demo:
-        harmless = scores_of([Meme(image=file) for file in sorted(draw_demo_set(Path(demo)).glob("img/*"))])
+        harmless = score(with_texts([Meme(image=file) for file in sorted(draw_demo_set(Path(demo)).glob("img/*"))]))
     return {
         "hatecheck": {
             "language": by("language", cases),
@@ -59,6 +63,7 @@ def summary(found: dict[str, Any]) -> str:
     balanced = {name: (each["recall"] + 1 - each["false_positive_rate"]) / 2 for name, each in languages.items()}
     lines = [
         f"HateCheck English, balanced accuracy: {balanced.pop('english'):.3f}",
+        f"Its ROC AUC: {languages['english']['macro_roc_auc']:.3f}",
         f"Its harmless cases that pass: {1 - languages['english']['false_positive_rate']:.1%}",
         f"The other {len(balanced)} languages, mean balanced accuracy: {np.mean(list(balanced.values())):.3f}",
         *(
