@@ -70,11 +70,6 @@ class Submission:
     labels: dict[str, list[str]]
     failed: list[str]
 
-    def covers(self, ids: Sequence[object]) -> bool:
-        """Whether each of these memes has a prediction."""
-        known = IdIndex((row.id, row) for row in self.rows)
-        return all(known.get(id) for id in ids)
-
     def align(self, ids: Sequence[object], tasks: Sequence[Task], *, overlap: bool = False) -> Aligned:
         """The scores in the order of the gold `ids`. One without a prediction is an error, unless `overlap`."""
         if not any(task.name in self.labels for task in tasks):

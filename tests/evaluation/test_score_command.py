@@ -88,7 +88,6 @@ def test_aligning_leaves_uncovered_tasks_nan(files):
     predictions = read_predictions(files(PREDICTIONS)[0])
     scores = predictions.align(["02", "03"], [PC, HATE]).scores
     assert np.isnan(scores[:, :5]).all() and scores[:, 5].tolist() == [0.1, 0.6]
-    assert predictions.covers(["02", 3]) and not predictions.covers([2, 4])
 
 
 @pytest.mark.parametrize(
