@@ -28,10 +28,5 @@ def meme_keys(dataset: Dataset) -> list[set[str]]:
     return keys
 
 
-def picture_keys(picture: bytes, text: str) -> set[str]:
-    """The keys that an image file has among `meme_keys`, with this text or with text that is left to OCR."""
-    return {_hash(content_digest(picture), key) for key in (text_key(text), None)}
-
-
 def _hash(*parts: str | None) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]

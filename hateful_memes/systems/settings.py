@@ -1,17 +1,20 @@
 """What a user chooses for a run."""
 
+import hashlib
+import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hateful_memes.models.errors import UserError
-from hateful_memes.systems.declaration import System
+from hateful_memes.systems.declaration import IMAGE_OPTIONS, System
 from hateful_memes.systems.registry import all_systems, system_named
 from hateful_memes.training.recipes import RECIPES, Recipe
 
 PAPER_TEXT_MODEL = "google-bert/bert-base-uncased"  # The default under the paper's recipe.
+ENCODERS = ("text_model", "image_model", "fusion_model", "sentence_model")  # A benchmark takes several of each.
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,8 @@ class Settings:
     @classmethod
     def from_options(cls, systems: list[str], options: dict[str, Any]) -> "Settings":
         """None means the default. A system that is alone in the run has its `aliases` applied."""
-        first, *others = map(system_named, systems)
-        given = {name: value for name, value in options.items() if value is not None}
-        given = given if others else first.with_aliases(given)
-        given |= {name: str(value) for name, value in given.items() if isinstance(value, Path)}
-        if given.get("recipe") == "paper":
-            given.setdefault("text_model", PAPER_TEXT_MODEL)
-        return cls(**given)
+        given = _given(systems, options)
+        return cls(**given | {name: str(value) for name, value in given.items() if isinstance(value, Path)})
 
     @property
     def loop(self) -> Recipe:
@@ -67,6 +65,41 @@ class Settings:
         unused = {name for system in all_systems().values() for name in system.options}
         unused -= {name for system in systems for name in system.options}
         return {name: value for name, value in asdict(self).items() if name not in unused}
+
+    def stage_file(self, stage: str) -> str:
+        """The name of a stage's state, which runs share as long as they agree on the encoders that it reads."""
+        reads = {"image-encoder": IMAGE_OPTIONS} | {name: system.options for name, system in all_systems().items()}
+        encoders = [getattr(self, name) for name in ENCODERS if name in reads.get(stage, ENCODERS)]
+        return f"{stage}-{short_hash(encoders)}.safetensors"
+
+
+def encoder_choices(systems: list[str], options: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The values of each encoder option that one of the systems reads. An option may be one value or several."""
+    given, choices = _given(systems, options), {}
+    for name in ENCODERS:
+        value = given.get(name) or getattr(Settings, name)
+        values = list(dict.fromkeys(map(str, value if isinstance(value, list | tuple) else [value])))
+        if any(name in system_named(system).options for system in systems):
+            choices[name] = values
+        elif len(values) > 1:
+            raise UserError(
+                f"Expected a system that reads --{name.replace('_', '-')}, since it is given {len(values)} times, but "
+                f"found only {', '.join(systems)}. Add such a system, or leave the option out."
+            )
+    return choices
+
+
+def _given(systems: list[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    first, *others = map(system_named, systems)
+    given = {name: value for name, value in options.items() if value is not None}
+    given = given if others else first.with_aliases(given)
+    if given.get("recipe") == "paper":
+        given.setdefault("text_model", PAPER_TEXT_MODEL)
+    return given
+
+
+def short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
 
 
 def public_name(model: str) -> str:

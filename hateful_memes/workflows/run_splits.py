@@ -155,6 +155,11 @@ class RunSplits:
 
     def check(self, systems: Sequence[System], settings: Settings) -> None:
         """Stop before any work if a system cannot be trained."""
+        self.check_memes(systems, settings)
+        pretrained.check(settings.used_by(systems))
+        self.check_pictures(systems)
+
+    def check_memes(self, systems: Sequence[System], settings: Settings) -> None:
         if (memes := len(self.train.dataset)) < 2:
             raise UserError(f"Expected at least 2 memes to train on, but found {memes}. Label some more.")
         inherited = [task.name for task in self.parent.tasks] if self.parent else []
@@ -172,7 +177,8 @@ class RunSplits:
         if settings.max_fpr is not None:
             choosing = self.train if all(system.cross_validates for system in systems) else self.validation
             check_max_fpr(self.tasks, choosing.gold, settings.max_fpr)
-        pretrained.check(settings.used_by(systems))
+
+    def check_pictures(self, systems: Sequence[System]) -> None:
         if readers := [system for system in systems if "picture" in system.reads or self.needs_images(system)]:
             is_lenient = all(system.takes_texts_alone for system in readers)
             for split in self.every:
