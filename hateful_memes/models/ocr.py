@@ -5,7 +5,7 @@ upside down, and then in other scripts. What is still left makes the picture `un
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -16,10 +16,10 @@ from PIL import Image
 from .image_frames import Frames
 from .ocr_doubts import LEGIBLE, is_doubtful, is_misread, lost_lines, share, suspect_lines, vietnamese_lines
 from .ocr_lines import FLIPS, Line, in_reading_order
-from .ocr_networks import THREADS, find_lines, read_line
+from .ocr_networks import THREADS, find_lines, find_small_print, read_line
 from .ocr_tesseract import CONVINCING, TRUSTED, USABLE, VIETNAMESE, flip_of, installed, read_as, script_of
 
-OCR_VERSION = "pp-ocrv6-small-2"  # part of cache keys: change it with anything that changes what is read
+OCR_VERSION = "pp-ocrv6-small-3"  # part of cache keys: change it with anything that changes what is read
 
 MIN_CONFIDENCE = 0.5  # below this, the network's reading is noise
 WIDENED = 1.5  # very narrow type must be stretched to be read
@@ -63,7 +63,14 @@ def read_picture(frames: Sequence[Image.Image]) -> Reading:
 
 def read_lines(frame: Image.Image) -> list[Line]:
     """Every line that was found, in reading order and then those without text. Boxes are in the frame's pixels."""
-    lines = _read_by_network(frame)
+    lines = _found_and_read(frame, find_lines)
+    if any(line.text or line.unread for line in lines):
+        return lines
+    return _found_and_read(frame, find_small_print) or lines
+
+
+def _found_and_read(frame: Image.Image, find: Callable[[Image.Image], list[Line]]) -> list[Line]:
+    lines = _read_by_network(frame, find(frame))
     flipped = [line for line in lines if line.flip is not None]
     as_they_stand = [line for line in lines if line.flip is None and not is_doubtful(line)]
     if share(flipped, lines) > 2 * share(as_they_stand, lines):
@@ -75,7 +82,7 @@ def read_lines(frame: Image.Image) -> list[Line]:
     if flip is None:
         return lines
     upright = frame.transpose(flip)  # read afresh, so that a mirrored copy gives the very words of its original
-    lines = _finished(upright, _read_by_network(upright))
+    lines = _finished(upright, _read_by_network(upright, find(upright)))
     return [line.flipped(flip, frame.size) for line in lines]
 
 
@@ -83,8 +90,8 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold())) or text
 
 
-def _read_by_network(frame: Image.Image) -> list[Line]:
-    lines = _read_all(frame, find_lines(frame))
+def _read_by_network(frame: Image.Image, found: list[Line]) -> list[Line]:
+    lines = _read_all(frame, found)
     widened = {line: read_line(frame, line, stretch=WIDENED) for line in suspect_lines(lines)[:4] if line.text}
     narrow = {line: wide for line, wide in widened.items() if len(wide.text) >= 2.5 * line.length}
     better = {line: wide for line, wide in narrow.items() if not is_doubtful(wide)}

@@ -9,7 +9,7 @@ import os
 import threading
 from dataclasses import replace
 from functools import cache
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,10 @@ from .ocr_lines import Line
 
 SEARCH_AREA = 384 * 384
 SEARCH_SHORT_SIDE = 288  # at least, so that a long strip keeps its detail
-SEARCH_LONG_SIDE = 4096  # at most
+MAX_SEARCH_AREA = 1536 * 1536
+MAX_WHOLE_AREA = 800 * 800  # in a larger, mostly empty picture the network overlooks words, so it gets tiles
+TILE, TILE_OVERLAP = 384, 32
+PLAIN = 16  # in a tile whose levels differ by no more, it would imagine some
 SMALL_PRINT = 16  # lines this low on the small copy are a sign that others were missed
 LINE_HEIGHT = 48  # fixed by the network
 MAX_LINE_WIDTH = 100 * LINE_HEIGHT  # memory grows with the square of the width
@@ -35,14 +38,20 @@ _RUNNING = threading.Semaphore(THREADS)  # more runs at once would only take mor
 
 def find_lines(frame: Image.Image) -> list[Line]:
     """Where the lines are. They have no text yet."""
-    largest = min(2.0, SEARCH_LONG_SIDE / max(frame.size))
-    scale = math.sqrt(SEARCH_AREA / (frame.width * frame.height))
-    scale = min(largest, max(scale, min(1.0, SEARCH_SHORT_SIDE / min(frame.size))))
+    closest = _closest_scale(frame)
+    scale = min(2.0, math.sqrt(SEARCH_AREA / (frame.width * frame.height)))
+    scale = max(scale, min(closest, SEARCH_SHORT_SIDE / min(frame.size)))
     lines = _search(frame, scale)
-    closer = min(1.0, largest, 2 * scale)
-    if closer > scale and (not lines or np.median([line.size[1] for line in lines]) * scale < SMALL_PRINT):
-        return _search(frame, closer)
+    if scale < closest and (not lines or np.median([line.size[1] for line in lines]) * scale < SMALL_PRINT):
+        return _search(frame, min(closest, 2 * scale))
     return lines
+
+
+def find_small_print(frame: Image.Image) -> list[Line]:
+    """Lines that a large picture loses on a small copy. So close up, any speck passes for a letter, and is left out."""
+    if frame.width * frame.height <= MAX_WHOLE_AREA:
+        return []
+    return [line for line in _search(frame, _closest_scale(frame)) if line.size[0] >= 3 * line.size[1]]
 
 
 def read_line(frame: Image.Image, line: Line, flip: Image.Transpose | None = None, stretch: float = SQUEEZE) -> Line:
@@ -69,7 +78,6 @@ def _load() -> tuple[Any, Any]:
             "Global.log_level": "error",
             "Det.box_thresh": 0.3,  # thin type scores low here, and the reader drops what is not text
             "Det.limit_type": "max",
-            "Det.limit_side_len": SEARCH_LONG_SIDE,
             # Lines are read side by side instead, so that no idle thread spins on a core that the model needs.
             "EngineConfig.onnxruntime.intra_op_num_threads": 1,
             "EngineConfig.onnxruntime.enable_cpu_mem_arena": True,
@@ -93,13 +101,31 @@ def _run(network: Any, image: Image.Image) -> np.ndarray:
         return network.session(pixels.transpose(2, 0, 1)[None])
 
 
+def _closest_scale(frame: Image.Image) -> float:
+    return min(1.0, math.sqrt(MAX_SEARCH_AREA / (frame.width * frame.height)))
+
+
 def _search(frame: Image.Image, scale: float) -> list[Line]:
     finder, _reader = _networks()
     width, height = (32 * max(1, round(side * scale / 32)) for side in frame.size)
-    heat = _run(finder, frame.resize((width, height), Image.Resampling.BILINEAR))
+    heat = _heat(finder, frame.resize((width, height), Image.Resampling.BILINEAR))
     boxes, scores = finder.postprocess_op(heat, (height, width))
     stretch = np.divide(frame.size, (width, height))
     return [Line(box * stretch, float(score)) for box, score in zip(boxes, scores, strict=True)]
+
+
+def _heat(finder: Any, picture: Image.Image) -> np.ndarray:
+    """How likely each pixel is to lie in a line: `[1, 1, height, width]`."""
+    width, height = picture.size
+    if width * height <= MAX_WHOLE_AREA:
+        return _run(finder, picture)
+    heat = np.zeros((1, 1, height, width), np.float32)
+    for left, top in product(range(0, width, TILE), range(0, height, TILE)):
+        part = heat[..., top : top + TILE + TILE_OVERLAP, left : left + TILE + TILE_OVERLAP]
+        tile = picture.crop((left, top, left + part.shape[3], top + part.shape[2]))
+        if np.ptp(tile, axis=(0, 1)).max() > PLAIN:
+            np.maximum(part, _run(finder, tile), out=part)
+    return heat
 
 
 def _recognise(strip: Image.Image, stretch: float) -> tuple[str, float, float]:

@@ -52,6 +52,10 @@ def test_a_line_repeats_within_a_frame_but_not_across_frames():
         ((90, 20), (4, 2), 13),
         ((2000, 1500), (900, 700), 24),
         ((1400, 300), (30, 30), 190),
+        ((2560, 1440), (512, 648), 16),
+        ((2800, 2800), (100, 1500), 28),
+        ((540, 15_000), (50, 7500), 20),
+        ((65_000, 32), (60_000, 2), 22),
     ],
 )
 def test_any_shape_of_image_and_size_of_type(size, position, font_size):
@@ -62,6 +66,11 @@ def test_a_screenshot_of_small_print():
     lines = [f"note {number} says the garden needs water" for number in range(10, 18)]
     image = page((1080, 1920), {(40, 300): "\n".join(lines)}, font_size=22)
     assert read_text([image]) == " ".join(lines)
+
+
+def test_a_paragraph_on_a_whole_screen_is_not_taken_for_a_picture_without_words():
+    text = "\n".join(["the garden needs water on every second day of summer"] * 3)
+    assert recall([text], [read_text([page((1920, 1080), {(384, 486): text}, font_size=14)])]) > 0.5
 
 
 @pytest.mark.parametrize("turn", [10, 90, 270])
