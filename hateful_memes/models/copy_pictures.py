@@ -6,13 +6,12 @@ made of in any script.
 
 import math
 from collections.abc import Iterator
-from functools import cache, cached_property, reduce
-from typing import Any
+from functools import cached_property, reduce
 
 import numpy as np
 from PIL import Image
 
-from .errors import UserError
+from .opencv import opencv
 
 LANDMARK_SIDE = 384  # Sizes are the side of a square with the same area, so that a long strip keeps its detail.
 COMPARED_SIDE = 640
@@ -33,15 +32,6 @@ OTHER_SHADE = 48  # Levels of brightness.
 RIM = 3  # Pixels along an edge, into which scaling and compression blend what lies beyond it.
 
 Landmarks = tuple[np.ndarray, np.ndarray]
-
-
-@cache
-def _opencv() -> Any:
-    try:
-        import cv2
-    except ImportError as error:
-        raise UserError(f"Recognising a copy of an added meme needs `pip install rapidocr` ({error}).") from error
-    return cv2
 
 
 def reduced(frame: Image.Image, side: int = LARGEST_SIDE) -> Image.Image:
@@ -73,7 +63,7 @@ class Picture:
     def landmarks(self) -> Landmarks:
         """SIFT's `[landmarks, 2]` points, in the frame's coordinates, and their `[landmarks, 128]` descriptions."""
         pixels, to_pixels = self.pixels(self.scale_for(LANDMARK_SIDE))
-        sift = _opencv().SIFT_create(800, enable_precise_upscale=True)
+        sift = opencv().SIFT_create(800, enable_precise_upscale=True)
         found, descriptions = sift.detectAndCompute(np.ascontiguousarray(pixels), None)
         points = np.array([each.pt for each in found]).reshape(-1, 2)
         return _moved(points, np.linalg.inv(to_pixels)), descriptions
@@ -160,7 +150,7 @@ class Overlay:
     def area_of(self, box: np.ndarray) -> np.ndarray:
         """The mask of `[4, 2]` corners in the original's own coordinates."""
         corners = (box * self._scale).round().astype(np.int32)
-        return _opencv().fillConvexPoly(np.zeros(self.shown.shape, np.uint8), corners, 1).astype(bool)
+        return opencv().fillConvexPoly(np.zeros(self.shown.shape, np.uint8), corners, 1).astype(bool)
 
 
 def overlay(original: Picture, upload: Picture) -> Overlay | None:
@@ -211,7 +201,7 @@ def _roughly_alike(original: Picture, upload: Picture, mirrored: bool) -> bool:
 
 def _fitted(own: Landmarks, other: Landmarks) -> Iterator[np.ndarray]:
     """The shift, turn and zoom that take most landmarks to their likes, if there is one."""
-    cv2 = _opencv()
+    cv2 = opencv()
     likes = cv2.BFMatcher().knnMatch(own[1], other[1], k=2)
     pairs = {best.trainIdx: best.queryIdx for best, second in likes if best.distance < 0.8 * second.distance}
     if len(pairs) < FEWEST_LANDMARKS:
@@ -230,27 +220,27 @@ def _difference(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def _strokes(pixels: np.ndarray) -> np.ndarray:
     """RGB bytes to `[height, width, 3]` detail: in brightness, and in the two directions of colour."""
-    channels = _opencv().cvtColor(pixels, _opencv().COLOR_RGB2YCrCb).astype(np.float32)
+    channels = opencv().cvtColor(pixels, opencv().COLOR_RGB2YCrCb).astype(np.float32)
     return _blur(channels, 1) - _blur(channels, 2.5)
 
 
 def _blur(pixels: np.ndarray, radius: float = WINDOW) -> np.ndarray:
     side = 2 * round(2.5 * radius) + 1
-    return _opencv().GaussianBlur(pixels.astype(np.float32, copy=False), (side, side), radius)
+    return opencv().GaussianBlur(pixels.astype(np.float32, copy=False), (side, side), radius)
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:
-    return _opencv().cvtColor(pixels.astype(np.float32, copy=False), _opencv().COLOR_RGB2GRAY)
+    return opencv().cvtColor(pixels.astype(np.float32, copy=False), opencv().COLOR_RGB2GRAY)
 
 
 def _grown(mask: np.ndarray, beyond: bool = False) -> np.ndarray:
     """`beyond` is what the mask is taken to be outside its edges."""
     square = np.ones((2 * RIM + 1,) * 2, np.uint8)
-    return _opencv().dilate(mask.astype(np.uint8), square, borderValue=int(beyond)).astype(bool)
+    return opencv().dilate(mask.astype(np.uint8), square, borderValue=int(beyond)).astype(bool)
 
 
 def _warped(source: np.ndarray, to_source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    cv2 = _opencv()
+    cv2 = opencv()
     return cv2.warpAffine(source, to_source[:2], target.shape[1::-1], flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
 
 

@@ -1,13 +1,12 @@
 """A line of a meme as black type on white, which is all that Tesseract can read."""
 
 import math
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from .errors import UserError
 from .ocr_lines import Line
+from .opencv import opencv
 
 HEIGHT = 128  # of a line with its margins
 MAX_WIDTH = 60 * HEIGHT
@@ -29,7 +28,7 @@ def stencils_of(frame: Image.Image, line: Line) -> list[Image.Image]:
 
 def _letters(ink: np.ndarray, threshold: float) -> list[np.ndarray]:
     """Only shapes within the strip count, since the background and the neighbouring lines reach its edge."""
-    cv2 = _opencv()
+    cv2 = opencv()
     _count, shapes, boxes, centres = cv2.connectedComponentsWithStats((ink > threshold).view(np.uint8), connectivity=4)
     left, top, width, height, area = boxes.T
     inside = (left > 0) & (top > 0) & (left + width < ink.shape[1]) & (top + height < HEIGHT)
@@ -45,7 +44,7 @@ def _letters(ink: np.ndarray, threshold: float) -> list[np.ndarray]:
 
 def _like_most(ink: np.ndarray, shapes: np.ndarray, enclosed: np.ndarray, area: np.ndarray) -> np.ndarray:
     """Bits of the background get caught between letters, but they are duller and lack the letters' whole outline."""
-    cv2, is_shape = _opencv(), (shapes > 0).view(np.uint8)
+    cv2, is_shape = opencv(), (shapes > 0).view(np.uint8)
     rim = is_shape > cv2.erode(is_shape, np.ones((3, 3), np.uint8))
     beside = cv2.erode(ink, np.ones((9, 9), np.uint8))
     outline = np.bincount(shapes[rim], beside[rim], len(area)) / np.bincount(shapes[rim], minlength=len(area)).clip(1)
@@ -53,11 +52,3 @@ def _like_most(ink: np.ndarray, shapes: np.ndarray, enclosed: np.ndarray, area: 
     by_pixel = shapes[enclosed[shapes]]
     is_as_bright = (fill > np.median(fill[by_pixel]) - 0.05) | (area < ACCENT)
     return is_as_bright & (outline < np.median(outline[by_pixel]) + 0.06)
-
-
-def _opencv() -> Any:
-    try:
-        import cv2
-    except ImportError as error:
-        raise UserError(f"Reading other scripts needs `pip install opencv-python-headless` ({error}).") from error
-    return cv2
