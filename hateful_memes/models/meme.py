@@ -29,9 +29,11 @@ def plain_text(text: str) -> str:
     """Compose accents, undo compatibility forms and reduce all white space to single spaces."""
     if not isinstance(text, str):
         raise UserError(f"Expected the text as a string, but found {text!r:.40}. Pass None to have it read by OCR.")
+    if len(text) <= MAX_CHARACTERS:  # One ligature can stand for 18 characters, so those count.
+        text = unicodedata.normalize("NFKC", whole_characters(text))
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
-    return " ".join(unicodedata.normalize("NFKC", whole_characters(text)).split())
+    return " ".join(text.split())
 
 
 def whole_characters(text: str) -> str:

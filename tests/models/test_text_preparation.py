@@ -86,6 +86,12 @@ def test_the_longest_repetitive_text_is_prepared(unit):
     assert undisguised(readable_text(text), lambda word: word.replace("cake", "")).endswith(" cake")
 
 
+def test_the_limit_holds_for_the_text_that_ligatures_stand_for():
+    assert readable_text("ﬃ" * 6666) == "ffi" * 6666
+    with pytest.raises(hateful_memes.UserError, match="20,001 characters"):
+        readable_text("ﬃ" * 6667)
+
+
 @pytest.mark.parametrize("system", ["txtbert", "fusion"])
 def test_every_system_scores_the_word_behind_the_disguise(system, checkpoint, test_memes):
     classify, image = hateful_memes.pipeline(checkpoint(system), precision="fp32"), test_memes[0]["image"]
