@@ -16,8 +16,6 @@ from .labels import Task
 if TYPE_CHECKING:
     from .pipeline import Prediction
 
-CERTAIN = 1e-6  # How far a score that a match has decided is from 0 or 1.
-
 
 class Matcher:
     """Keeps up with the edits of `added`, whichever process makes them."""
@@ -48,8 +46,7 @@ class Matcher:
             except UserError as error:  # It may be a copy, so the model's scores cannot stand.
                 prediction.meme = replace(prediction.meme, error=str(error))
                 continue
-            decided = labels.clip(CERTAIN, 1 - CERTAIN)
-            prediction.probabilities = np.where(np.isnan(labels), prediction.probabilities, decided)
+            prediction.probabilities = np.where(np.isnan(labels), prediction.probabilities, labels)
 
     def _best(self, copies: Iterable[tuple[str, Copy]]) -> tuple[str | None, np.ndarray]:
         """The newest meme with the same words, or else the newest that passes on a label to an edited copy.

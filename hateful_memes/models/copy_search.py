@@ -112,11 +112,18 @@ class CopySearch(Generic[Name]):
                 self.remove(name)
                 continue
             originals[name] = Compared(*found)
-            likelihoods[name] = round(cosine + WORDS_WEIGHT * _word_evidence(originals[name], upload), 2)
-        likeliest = sorted(originals, key=lambda name: -likelihoods[name])[:MOST_CHECKED]
+            likelihoods[name] = cosine + WORDS_WEIGHT * _word_evidence(originals[name], upload)
+        checked = _worth_checking(likelihoods)
         for name, original in originals.items():
-            if name in likeliest and likelihoods[name] >= LIKELY and (kind := kind_of_copy(original, upload)):
+            if name in checked and (kind := kind_of_copy(original, upload)):
                 yield name, kind
+
+
+def _worth_checking(likelihoods: dict[Name, float]) -> list[Name]:
+    """The likeliest meme, and some more. Among those that are about as likely, the newest may overrule the others."""
+    likely = {name: rounded for name, each in likelihoods.items() if (rounded := round(each, 2)) >= LIKELY}
+    best = max(likelihoods.values(), default=0)
+    return sorted(likely, key=lambda name: (likelihoods[name] < best, -likely[name]))[:MOST_CHECKED]
 
 
 def _word_evidence(original: Compared, upload: Compared) -> float:

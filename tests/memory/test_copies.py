@@ -172,6 +172,19 @@ def test_a_meme_with_corrected_text_matches_its_own_file(classify):
     assert matches(classify, drawn()) == ids
 
 
+def test_a_meme_is_found_among_many_that_look_almost_the_same(classify):
+    memes = [{"image": drawn(top=f"we all love {food}"), "text": ""} for food in ("jam", "tea", "pie", "ham", "figs")]
+    ids = add_to_memory(classify, [{**meme, "labels": []} for meme in memes])
+    assert matches(classify, *memes) == ids
+
+
+def test_a_decision_holds_at_any_threshold(classify):
+    """The best F1 of a weak MNN can lie below its lowest score, and a promised rate above its highest."""
+    add_to_memory(classify, [{"image": drawn(), "text": TEXT, "labels": ["picnic"]}])
+    classify.model.config.thresholds = [1 - 5e-7, *[5e-7] * (classify.model.config.num_labels - 1)]
+    assert hateful_memes.explain(classify, {"image": drawn(), "text": TEXT}).flags == ["picnic"]
+
+
 def test_a_cleared_screenshot_outranks_the_meme_in_it(classify):
     quoted = reposts.captioned(drawn(), default_rng(0))
     cleared, flagged = add_to_memory(
