@@ -16,7 +16,6 @@ from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, Task, label_names
 
 USUAL_RATES = (0.05, 0.01, 0.001)
-HIGHEST_THRESHOLD = 1 - 2e-6  # A copy of a meme that was added with a label scores 0.999999, and has to pass.
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def fit_calibration(
     final = np.array(thresholds, dtype=np.float64)
     for scored in usable:
         final[scored.columns] = chosen[scored.columns]
-    if max_fpr and len(stuck := np.flatnonzero((chosen > HIGHEST_THRESHOLD) | (np.array(bounded.values) == 1))):
+    if max_fpr and len(stuck := np.flatnonzero(np.maximum(chosen, bounded.values) == 1)):
         raise UserError(
             f"No threshold keeps a false-positive rate of {max_fpr:g} for {label_names(tasks)[stuck[0]]}: too many "
             "memes without that label get the highest score there is. Check their labels, or give a higher --max-fpr."
@@ -156,7 +155,8 @@ def _label_figures(
     passed: np.ndarray, gold: np.ndarray, weights: np.ndarray | None, max_fpr: float | None = None
 ) -> dict[str, Any]:
     decisions, share = Decisions.of(passed, gold), float(np.average(gold, weights=weights))
-    figures = decisions.estimates(None if weights is None else share)
+    kinds = {} if weights is None else {weight / weights.sum(): weights == weight for weight in np.unique(weights)}
+    figures = decisions.estimates({each: Decisions.of(passed[own], gold[own]) for each, own in kinds.items()})
     if max_fpr is not None:  # The promise is one-sided, so its interval is too.
         figures["false_positive_rate"]["interval"] = [0.0, decisions.check_promise(max_fpr)["at_most"]]
     return {"prevalence": share, **figures, **decisions.counts()}

@@ -1,6 +1,7 @@
 """What passing a threshold means in practice: recall, precision and false alarms, with exact bounds."""
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -54,18 +55,19 @@ class Decisions:
     def counts(self) -> dict[str, int]:
         return {"positives": self.positives, "negatives": self.negatives}
 
-    def estimates(self, prevalence: float | None = None) -> dict[str, dict[str, Any]]:
+    def estimates(self, traffic: Mapping[float, Self] | None = None) -> dict[str, dict[str, Any]]:
         """The rates and the alerts per 1,000 memes, each as a `value` and its 95% `interval`.
 
-        With `prevalence`, precision and alerts are for traffic in which that share of the memes is positive. Their
-        intervals then join the least and the most favourable ends of the other two.
+        `traffic` divides these memes by the share of the traffic that each stands for. Precision and alerts are then
+        for that traffic, and their intervals join the least and the most favourable ends of each part's.
         """
         recall, fpr = _share(self.hits, self.positives), _share(self.false_alarms, self.negatives)
-        if prevalence is None:
+        if not traffic:
             passed = self.hits + self.false_alarms
             precision, alerts = _share(self.hits, passed), _share(passed, self.positives + self.negatives)
         else:
-            right, wrong = prevalence * recall, (1 - prevalence) * fpr
+            right = _weighted((each, part.hits, part.positives) for each, part in traffic.items())
+            wrong = _weighted((each, part.false_alarms, part.negatives) for each, part in traffic.items())
             precision, alerts = ratio(right, right + wrong[[0, 2, 1]]), right + wrong
         rates = {"recall": recall, "precision": precision, "false_positive_rate": fpr, "alerts_per_1000": 1000 * alerts}
         return {name: _estimate(*values) for name, values in rates.items()}
@@ -87,6 +89,11 @@ class Decisions:
 def _share(count: int, total: int) -> np.ndarray:
     """The share, then the two ends of its interval."""
     return np.array([ratio(count, total), lower_bound(count, total, _EACH_END), upper_bound(count, total, _EACH_END)])
+
+
+def _weighted(parts: Iterable[tuple[float, int, int]]) -> np.ndarray:
+    """The sum of some counts, each given between its weight and its total. Then the two ends of its interval."""
+    return np.sum([each * total * _share(count, total) for each, count, total in parts if total] or [[np.nan] * 3], 0)
 
 
 def _estimate(value: float, low: float, high: float) -> dict[str, Any]:

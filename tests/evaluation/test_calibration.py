@@ -45,6 +45,23 @@ def test_probabilities_and_figures_are_those_of_the_traffic(max_fpr):
     assert errors["after"] < 0.01 < errors["before"]
 
 
+def test_the_alerts_of_a_target_are_those_of_the_traffic_too():
+    """Most false alarms for one target are hateful memes with another, and the traffic has far fewer of those."""
+
+    def drawn(memes, share, seed):
+        random = np.random.default_rng(seed)
+        hate = random.random((memes, 1)) < share
+        gold = np.hstack([hate, hate & (random.integers(5, size=(memes, 1)) == np.arange(5))])
+        return expit(random.normal(3.0 * hate + gold) - 3), gold
+
+    found = fit_calibration([HATE, PC], *drawn(4000, 0.5, seed=0), [0.5] * 6, prevalence=0.02)
+    scores, gold = drawn(200_000, 0.02, seed=1)
+    passed, race = (rescaled(scores, found.rescaling) > found.thresholds)[:, 1], found.figures["tasks"]["pc"]["labels"]
+    for key, truth in {"precision": gold[passed, 1].mean(), "alerts_per_1000": 1000 * passed.mean()}.items():
+        low, high = race["race"][key]["interval"]
+        assert low < truth < high
+
+
 def test_a_task_without_labels_stays_as_it_was_and_still_counts_among_the_alerts():
     scores, gold = overconfident(400, 0.3)
     scores, gold = np.hstack([scores, np.full((400, 5), 0.4)]), np.hstack([gold, np.full((400, 5), np.nan)])
