@@ -10,6 +10,7 @@ METRIC_PATH = str(Path(__file__).parent / "evaluation" / "task_auc")
 
 # Each name loads on first use, so that importing the package does not import torch.
 _HOMES = {
+    "MemeCollator": "training.collator",
     "System": "systems.declaration",
     "UserError": "models.errors",
     "add_to_memory": "memory.edits",

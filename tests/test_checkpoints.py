@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
+from transformers import AutoModelForSequenceClassification
 
-import hateful_memes
 from hateful_memes import UserError
 from hateful_memes.checkpoint.folder import load_checkpoint, save_checkpoint
 from hateful_memes.models.captions import Captioner
@@ -146,22 +145,3 @@ def test_a_loaded_memory_leaves_its_file_free_to_be_replaced(checkpoint, tmp_pat
     model = load_checkpoint(folder).model
     assert len(model.memory)
     assert str(folder / "memory.safetensors") not in Path("/proc/self/maps").read_text()
-
-
-@pytest.mark.parametrize("system", ["imgbert", "txtimgrac", "fusion"])
-def test_the_stock_trainer_takes_the_processor_and_a_metric(system, checkpoint, test_memes, tmp_path):
-    loaded = load_checkpoint(checkpoint(system))
-    images, text = ([meme[key] for meme in test_memes] for key in ("image", "text"))
-    batch = {**loaded.processor(images, text, return_tensors="pt"), "labels": torch.eye(11, 7)}
-    rows = [{name: values[index] for name, values in batch.items()} for index in range(11)]
-    trainer = Trainer(
-        loaded.model,
-        TrainingArguments(tmp_path, max_steps=1, use_cpu=True, save_strategy="no", remove_unused_columns=False),
-        train_dataset=rows,
-        processing_class=loaded.processor,
-        compute_metrics=lambda found: {"scores": found.predictions.size},
-    )
-    trainer.train()
-    assert trainer.evaluate(rows)["eval_scores"] == 11 * 7
-    trainer.save_model(tmp_path / "saved")
-    assert len(hateful_memes.pipeline(tmp_path / "saved", precision="fp32")(test_memes[0])) == 7

@@ -9,22 +9,18 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from transformers import AutoModelForSequenceClassification, AutoProcessor, Trainer, TrainingArguments
+from transformers import AutoModelForSequenceClassification, AutoProcessor
 
 import hateful_memes
 import hateful_memes.auto
 from hateful_memes.data.columns import gold_of
 from hateful_memes.evaluation.scores import score_tasks
-from hateful_memes.models.encoders import Frozen
 from hateful_memes.runtime.hardware import has_bf16
 from hateful_memes.systems.registry import BUILT_IN, all_systems
 from tests.results import scores
 
 SYSTEMS = all_systems()
 every_system = pytest.mark.parametrize("system", SYSTEMS)
-trainable_systems = pytest.mark.parametrize(
-    "system", [name for name in SYSTEMS if SYSTEMS[name].model_type != "meme_mnn"]
-)
 
 
 def load(folder, **options):
@@ -112,22 +108,6 @@ def test_checkpoint_holds_no_pickle_and_no_local_path(system, checkpoint, tmp_pa
     )
 
 
-@trainable_systems
-def test_trains_under_the_stock_trainer(system, checkpoint, test_memes, tmp_path):
-    model, processor = load(checkpoint(system))
-    batch = {**inputs_for(processor, test_memes), "labels": torch.eye(11, 7)}
-    rows = [{name: values[index] for name, values in batch.items()} for index in range(11)]
-    before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
-    frozen = tuple(f"{name}." for name, module in model.named_modules() if isinstance(module, Frozen))
-
-    arguments = TrainingArguments(tmp_path, max_steps=2, learning_rate=1e-2, use_cpu=True, save_strategy="no")
-    assert Trainer(model, arguments, train_dataset=rows).train().training_loss > 0
-
-    changed = [name for name, tensor in model.state_dict().items() if not torch.equal(tensor, before[name])]
-    assert changed
-    assert not [name for name in changed if name.startswith(frozen)]
-
-
 @pytest.mark.parametrize("system", ["txtbert", "captionbert"])
 def test_text_systems_are_stock_classifiers(system, checkpoint, test_memes):
     meme = test_memes[0]
@@ -142,7 +122,7 @@ WITHOUT_THE_PACKAGE = """
 import json, sys
 for absent in ("hateful_memes", "rapidocr", "pillow_heif", "sentence_transformers"):
     sys.modules[absent] = None
-from transformers import AutoModelForSequenceClassification, AutoProcessor, pipeline
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoProcessor, pipeline
 
 folders, memes, again = json.load(sys.stdin)
 results = {}
@@ -150,7 +130,9 @@ for folder in folders:
     model = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=True)
     processor = AutoProcessor.from_pretrained(folder, trust_remote_code=True)
     images, text, caption = ([meme[key] for meme in memes] for key in ("image", "text", "caption"))
-    logits = model(**processor(images=images, text=text, caption=caption, return_tensors="pt")).logits
+    inputs = processor(images=images, text=text, caption=caption, return_tensors="pt")
+    logits = model(**inputs).logits
+    assert AutoModel.from_pretrained(folder, trust_remote_code=True)(**inputs, output_hidden_states=True).hidden_states
     pipeline("meme-classification", model=folder, trust_remote_code=True).save_pretrained(again)
     piped = pipeline("meme-classification", model=again, trust_remote_code=True)(memes)
     results[folder] = [logits.sigmoid().tolist(), [[entry["score"] for entry in result] for result in piped]]

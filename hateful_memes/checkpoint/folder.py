@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from transformers.utils.hub import resolve_revision
 import hateful_memes.auto  # noqa: F401
 from hateful_memes import starter
 from hateful_memes.checkpoint.card import write_card
-from hateful_memes.models.config import check_format
+from hateful_memes.models.config import FINGERPRINT, check_format
 from hateful_memes.models.encoders import WEIGHTS_ONLY, compute_only_cls
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_code import attach_code
@@ -27,24 +29,28 @@ from hateful_memes.models.hub_publishing import ENDPOINT_FILES
 from hateful_memes.models.hub_repository import TRAINED_ON_FILE
 from hateful_memes.models.memory import MEMORY_FILES
 from hateful_memes.models.modeling_base import require_all_weights
+from hateful_memes.models.outdated import CONFIG_FILE, TRAINER_FILE, corrections, fingerprint
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.tensor_files import apply_umask
 from hateful_memes.runtime.files import locked, staging
 from hateful_memes.runtime.messages import first_line, quiet_transformers
 from hateful_memes.runtime.plugins import load_plugins
 
-CONFIG_FILE = "config.json"
 ENDPOINT_FOLDER = Path(__file__).with_name("endpoint")
 _WRITING, _WRITTEN = ".writing", ".written"
 
 
 @dataclass
 class Checkpoint:
-    """`trained_on` holds the `meme_keys` of the training memes."""
+    """`trained_on` holds the `meme_keys` of the training memes.
+
+    `has_outdated_card` says that the card beside the loaded weights, if there is one, is about earlier weights.
+    """
 
     model: PreTrainedModel
     processor: MemeProcessor
     trained_on: set[str] = field(default_factory=set)
+    has_outdated_card: bool = False
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
@@ -56,7 +62,11 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     try:
         with staging(folder / _WRITING, folder / _WRITTEN) as aside, quiet_transformers():
             attach_code(checkpoint.model, aside)
+            config = checkpoint.model.config
+            setattr(config, FINGERPRINT, None)  # The caller vouches that the config is about these weights.
             checkpoint.model.save_pretrained(aside)
+            setattr(config, FINGERPRINT, fingerprint(aside))
+            config.save_pretrained(aside)
             apply_umask(aside.glob("*.safetensors"))
             checkpoint.processor.save_pretrained(aside)
             for name in ENDPOINT_FILES:
@@ -86,7 +96,15 @@ def _move_in(folder: Path) -> None:
 
 
 def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, Any]:
-    """The config of a checkpoint in a folder or on the Hub, or of the starter. Anything else is refused."""
+    """The config of a checkpoint in a folder or on the Hub, or of the starter. Anything else is refused.
+
+    If the weights were changed elsewhere, it comes without the thresholds and figures of the earlier ones.
+    """
+    config, changes = _config_and_corrections(name, **hub_options)
+    return config | changes
+
+
+def _config_and_corrections(name: str | os.PathLike[str], **hub_options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     load_plugins()  # They may register the model's class.
     folder = Path(name := starter.resolve(name, **hub_options))
     if (folder / _WRITTEN / CONFIG_FILE).exists():  # A save was killed in its last moment, or is in it now.
@@ -102,19 +120,38 @@ def read_config(name: str | os.PathLike[str], **hub_options: Any) -> dict[str, A
     if "format_version" not in config:
         raise UserError(f"Expected a meme classifier, but {name} is a model that was not trained as one. {advice}")
     check_format(config["format_version"])
-    return config
+    if not folder.is_dir():
+        with _explaining_errors(name):  # Transformers would take weights that did not download for missing ones.
+            files = ["model*.safetensors", TRAINER_FILE]
+            folder = Path(snapshot_download(name, allow_patterns=files, **_pinning(hub_options)))
+    return config, corrections(config, folder)
+
+
+def _pinning(hub_options: dict[str, Any]) -> dict[str, Any]:
+    return {key: hub_options.get(key) for key in ("revision", "token", "cache_dir", "local_files_only")}
+
+
+@contextmanager
+def _explaining_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        if hub_refusal(error):
+            raise UserError(f"Cannot download {name} ({first_line(error)}). Try again.") from error
+        raise UserError(
+            f"{name} is damaged or incomplete ({first_line(error)}). Download or train it again."
+        ) from error
 
 
 def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpoint:
     """Load in fp32. No code of the checkpoint's is run, and nothing is unpickled."""
     name = starter.resolve(name, **hub_options)
-    pinning: dict = {key: hub_options.get(key) for key in ("revision", "token", "cache_dir", "local_files_only")}
     # All parts come from one commit, while a run pushes more.
-    hub_options["revision"] = pinning["revision"] = resolve_revision(name, **pinning)
-    read_config(name, **hub_options)
-    try:
-        if not Path(name).is_dir():  # Transformers would take weights that did not download for missing ones.
-            snapshot_download(name, allow_patterns="model*.safetensors", **pinning)
+    hub_options["revision"] = resolve_revision(name, **_pinning(hub_options))
+    _config, changes = _config_and_corrections(name, **hub_options)
+    with _explaining_errors(name):
         with quiet_transformers():
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 name,
@@ -128,14 +165,7 @@ def load_checkpoint(name: str | os.PathLike[str], **hub_options: Any) -> Checkpo
             processor = MemeProcessor.from_pretrained(name, trust_remote_code=False, **hub_options)
         file = cached_file(name, TRAINED_ON_FILE, _raise_exceptions_for_missing_entries=False, **hub_options)
         trained_on = set(json.loads(Path(file).read_text())) if file else set()
-    except UserError:
-        raise
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        if hub_refusal(error):
-            raise UserError(f"Cannot download {name} ({first_line(error)}). Try again.") from error
-        raise UserError(
-            f"{name} is damaged or incomplete ({first_line(error)}). Download or train it again."
-        ) from error
     require_all_weights(name, report)
     compute_only_cls(model.base_model)
-    return Checkpoint(model, processor, trained_on)
+    model.config.update(changes)
+    return Checkpoint(model, processor, trained_on, has_outdated_card=bool(changes))

@@ -39,6 +39,7 @@ class RunRecord:
     without_memory: bool = False  # The figures were found with an empty memory.
     unchosen_thresholds: list[str] = field(default_factory=list)  # The tasks whose thresholds no memes chose.
     calibrated: dict[str, dict[str, Any]] = field(default_factory=dict)  # What `calibrate` last found, by task.
+    trained_elsewhere: bool = False  # It, or a model that it was made from, learnt from memes that were not recorded.
     details: dict[str, Any] = field(default_factory=dict)  # A system's own entries, stored beside the others.
 
     @classmethod
@@ -61,6 +62,11 @@ class RunRecord:
         stored = asdict(self)
         return stored.pop("details") | stored
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the run's figures were withdrawn, and no later run has recorded others."""
+        return self.trained_elsewhere and not (self.selection or "members" in self.details)
+
     def promised_fpr(self, task: str, columns: slice) -> float | None:
         """The false-positive rate that a task's thresholds were last chosen for. `columns` are its labels'."""
         if task in self.calibrated:
@@ -70,7 +76,8 @@ class RunRecord:
     def threshold_warning(self) -> str | None:
         if not self.unchosen_thresholds:
             return None
+        changed = "The weights were changed outside hateful-memes, which undid the thresholds. " * self.is_outdated
         return (
-            f"No thresholds were chosen for {', '.join(self.unchosen_thresholds)}, so which labels pass is a guess. "
-            "Choose them on labelled memes with `hateful-memes calibrate`."
+            f"{changed}No thresholds were chosen for {', '.join(self.unchosen_thresholds)}, so which labels pass is a "
+            "guess. Choose them on labelled memes with `hateful-memes calibrate`."
         )

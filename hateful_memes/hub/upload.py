@@ -14,13 +14,20 @@ from huggingface_hub import snapshot_download
 
 from hateful_memes import starter
 from hateful_memes.checkpoint.card import model_card, naming_repository
-from hateful_memes.checkpoint.folder import CONFIG_FILE, read_config
+from hateful_memes.checkpoint.folder import CONFIG_FILE, ENDPOINT_FOLDER, read_config
 from hateful_memes.models.added import AddedMemes
 from hateful_memes.models.errors import UserError
-from hateful_memes.models.hub_publishing import CARD_FILE, PROCESSOR_FILE, checkpoint_files, upload_checkpoint
+from hateful_memes.models.hub_publishing import (
+    CARD_FILE,
+    ENDPOINT_FILES,
+    PROCESSOR_FILE,
+    checkpoint_files,
+    upload_checkpoint,
+)
 from hateful_memes.models.hub_repository import Repository, is_data
 from hateful_memes.models.memory import ADDED_FILE, MEMORY_FILE, MEMORY_FILES
 from hateful_memes.models.modeling_base import works_without_memory
+from hateful_memes.models.outdated import TRAINER_FILE, correct_folder
 from hateful_memes.runtime.files import write_text
 
 log = logging.getLogger(__name__)
@@ -92,6 +99,12 @@ def push_folder(folder: Path, repository: Repository, without_memory: bool = Fal
     with snapshot(folder) as copy:
         if not (copy / PROCESSOR_FILE).exists():
             raise UserError(f"Expected a whole checkpoint, but {folder} has no {PROCESSOR_FILE}. Save its processor.")
+        if (folder / TRAINER_FILE).exists():
+            (copy / TRAINER_FILE).touch()
+        correct_folder(copy)
+        for name in ENDPOINT_FILES:
+            if not (copy / name).exists():
+                shutil.copyfile(ENDPOINT_FOLDER / name, copy / name)
         drops_memory = without_memory and (copy / MEMORY_FILE).exists()
         for name in filter(is_data, checkpoint_files(copy) if without_memory else ()):
             (copy / name).unlink()

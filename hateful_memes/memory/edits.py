@@ -1,13 +1,12 @@
 """Teach a Fusion or MNN checkpoint a meme, with no training: add to its memory, remove from it, and list it."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from hateful_memes.checkpoint.folder import CONFIG_FILE, load_checkpoint, read_config, save_checkpoint
+from hateful_memes.checkpoint.folder import load_checkpoint, read_config, save_checkpoint
 from hateful_memes.features.cached import with_texts
 from hateful_memes.inference.loading import pipeline
 from hateful_memes.memory.added_memes import (
@@ -183,7 +182,7 @@ def _editing(model: Model) -> Iterator[AddedMemes]:
         return
     folder, _config = editable_checkpoint(model)
     with locked(folder, wait=WAIT):
-        config, file = json.loads((folder / CONFIG_FILE).read_bytes()), folder.absolute() / ADDED_FILE
+        config, file = read_config(folder), folder.absolute() / ADDED_FILE
         if loaded and config.get("run") != loaded.config.run:
             raise UserError(f"{folder} was retrained after it was loaded. Load it again, and repeat the edit.")
         if config["format_version"] == 1:

@@ -9,6 +9,7 @@ from .errors import UserError
 from .labels import Task, label_names, tasks_from_json, tasks_to_json
 
 FORMAT_VERSION = 2
+FINGERPRINT = "weights_fingerprint"  # The entry that says which weights a config's thresholds and record are about.
 
 
 def config_fields(system: str, tasks: Sequence[Task]) -> dict[str, Any]:
@@ -40,7 +41,7 @@ def check_format(version: int) -> None:
 
 def part_config(config: PreTrainedConfig) -> dict[str, Any]:
     """A config as it is nested in another: without its local path, and with dtype and code left to the whole."""
-    dropped = {"_name_or_path", "dtype", "auto_map", "custom_pipelines", "transformers_version", "run"}
+    dropped = {"_name_or_path", "dtype", "auto_map", "custom_pipelines", "transformers_version", "run", FINGERPRINT}
     return {key: value for key, value in config.to_dict().items() if key not in dropped}
 
 
@@ -50,7 +51,8 @@ class MemeConfig(PreTrainedConfig):
     `rescaling` is a slope and a bias for each label's logit, `[2, labels]`, as `calibrate` fitted them.
     """
 
-    keys_to_ignore_at_inference: ClassVar = ["neighbours", "similarities"]  # `Trainer` then predicts the logits alone.
+    # `Trainer` then predicts the logits alone.
+    keys_to_ignore_at_inference: ClassVar = ["neighbours", "similarities", "hidden_states"]
 
     format_version: int = FORMAT_VERSION
     system: str | None = None

@@ -17,9 +17,17 @@ Tokens = Mapping[str, Tensor]  # input_ids, attention_mask and perhaps token_typ
 WEIGHTS_ONLY = {"use_safetensors": True, "use_kernels": False}
 
 
+def split_tokens(inputs: Mapping[str, Any]) -> tuple[dict[str, Tensor], dict[str, bool]]:
+    """What `classify` is given, as the tokens and the request for hidden states, which is empty if there is none."""
+    tokens = dict(inputs)
+    return tokens, {"output_hidden_states": True} if tokens.pop("output_hidden_states", False) else {}
+
+
 def build_stock(config: dict[str, Any], auto_class: Any = AutoModel) -> PreTrainedModel:
     """An untrained Transformers model from a nested config."""
-    parsed = CONFIG_MAPPING[config["model_type"]].from_dict(deepcopy(config))
+    config_class, fields = CONFIG_MAPPING[config["model_type"]], deepcopy(config)
+    # For its log, `from_dict` builds each sub-config's defaults, and SigLIP's warn of their own token ids.
+    parsed = config_class(**fields) if config_class.sub_configs else config_class.from_dict(fields)
     return auto_class.from_config(without_side_files(parsed), trust_remote_code=False)
 
 
@@ -44,11 +52,11 @@ def is_encoder(module: nn.Module) -> bool:
 def compute_only_cls(encoder: PreTrainedModel) -> None:
     """Where only `[CLS]` is read, spare the other tokens the last feed-forward layer. The result is the same."""
     if encoder.config.model_type in ("bert", "roberta", "xlm-roberta", "electra"):
-        encoder.encoder.layer[-1].attention.register_forward_hook(_keep_first_token)
+        encoder.encoder.layer[-1].attention.register_forward_hook(_keep_first_token, with_kwargs=True)
 
 
-def _keep_first_token(module: nn.Module, inputs: Any, outputs: tuple) -> tuple:
-    return (outputs[0][:, :1], *outputs[1:])
+def _keep_first_token(module: nn.Module, args: tuple, options: dict[str, Any], outputs: tuple) -> tuple:
+    return outputs if options.get("output_hidden_states") else (outputs[0][:, :1], *outputs[1:])
 
 
 @contextmanager
@@ -75,6 +83,10 @@ class Frozen(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
+
+    def hidden_states(self, tokens: Tokens) -> tuple[Tensor, ...]:
+        """Of an encoder of text: the embeddings, then each layer's output."""
+        return self.encoder(**tokens, output_hidden_states=True).hidden_states
 
 
 class ImageEncoder(Frozen):
@@ -119,3 +131,6 @@ class WordCentroid(Frozen):
     def forward(self, tokens: Tokens) -> Tensor:
         vectors = self.encoder(tokens["input_ids"])  # [batch, length, width]
         return vectors.sum(1) / vectors.any(-1).sum(1, keepdim=True).clamp(min=1)
+
+    def hidden_states(self, tokens: Tokens) -> tuple[Tensor, ...]:
+        return (self.encoder(tokens["input_ids"]),)

@@ -11,13 +11,13 @@ TEMPERATURE = 0.2
 
 
 def vote(
-    memory: Memory, joint: Tensor, picture_width: int, exclude: Tensor | None = None
+    memory: Memory, joint: Tensor, picture_width: int, exclude: Tensor | None = None, among: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The neighbours' weighted mean labels, `[batch, labels]`, then their cosines and rows, each `[batch, k]`.
 
     In a memory of format 1 added memes vote too, each as close as the less alike of its picture and its words.
     """
-    cosines, rows = memory.search("meme", joint, NEIGHBOURS, exclude=exclude)
+    cosines, rows = memory.search("meme", joint, NEIGHBOURS, exclude=exclude, among=among)
     closeness = cosines
     if memory.pictures:
         found = memory.column("meme", rows.device)[rows]  # [batch, k, width]

@@ -35,5 +35,6 @@ def attach_code(model: PreTrainedModel, folder: Path) -> None:
     if model.config.model_type in MODEL_CLASSES and is_copied:
         model.config.auto_map = {
             "AutoConfig": code_reference(type(model.config)),
+            "AutoModel": code_reference(type(model)),
             "AutoModelForSequenceClassification": code_reference(type(model)),
         }

@@ -12,6 +12,7 @@ MEMORY_FILE = "memory.safetensors"
 ADDED_FILE = "added_memes.db"
 MEMORY_FILES = (MEMORY_FILE, ADDED_FILE)  # Both hold users' memes, so an upload treats them as data.
 SEARCH_CHUNK = 32_768
+ITSELF = 0.98  # A cosine that a meme has with its own row, in whichever precision each was embedded.
 
 
 class Memory(nn.Module):
@@ -58,13 +59,12 @@ class Memory(nn.Module):
         k: int = 1,
         *,
         exclude: Tensor | None = None,
-        below: float | None = None,
         among: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The cosines and the rows, each `[batch, k]`, of the nearest rows, found exactly.
 
-        `exclude` is `[batch, 2]`, a range of rows to pass over for each query; `below` passes over closer matches.
-        `among` is `[rows]`, true of those to search.
+        `exclude` is `[batch, 2]`, a range of rows to pass over for each query.
+        `among` is `[rows]` or `[batch, rows]`, true of those to search.
         """
         cosines, rows = [], []
         for start in range(0, len(self), SEARCH_CHUNK):
@@ -72,15 +72,23 @@ class Memory(nn.Module):
             if exclude is not None:
                 index = torch.arange(start, start + chunk.shape[1], device=chunk.device)
                 chunk = chunk.masked_fill((index >= exclude[:, :1]) & (index < exclude[:, 1:]), -torch.inf)
-            if below is not None:
-                chunk = chunk.masked_fill(chunk >= below, -torch.inf)
             if among is not None:
-                chunk = chunk.masked_fill(~among[start : start + SEARCH_CHUNK], -torch.inf)
+                chunk = chunk.masked_fill(~among[..., start : start + SEARCH_CHUNK], -torch.inf)
             best = _top(chunk, k)
             cosines.append(chunk.gather(1, best))
             rows.append(best + start)
         best = _top(torch.cat(cosines, 1), k)
         return torch.cat(cosines, 1).gather(1, best), torch.cat(rows, 1).gather(1, best)
+
+    def others(self, name: str, queries: Tensor) -> Tensor:
+        """`[batch, rows]`: false at all rows of the memes that a query seems to be, so that training never finds them.
+
+        Those are the nearest, with any that tie, if they are as near as the meme itself would be.
+        """
+        cosines = self.similarities(name, queries, slice(None)) / self.columns[name].norm(dim=1).clamp(min=1e-12)
+        is_itself = (cosines >= cosines.amax(1, keepdim=True) - 1e-5) & (cosines >= ITSELF)
+        memes = torch.from_numpy(np.unique(np.array(self.ids, str), return_inverse=True)[1]).to(cosines.device)
+        return torch.zeros_like(cosines).index_add(1, memes, is_itself.float())[:, memes] == 0
 
     def to_tensors(self) -> dict[str, Tensor]:
         index = json.dumps({"ids": self.ids, "texts": self.texts}).encode()

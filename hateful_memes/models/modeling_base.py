@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import PreTrainedModel
-from transformers.utils import ModelOutput
+from transformers.utils import ModelOutput, can_return_tuple
 
 from .added import AddedMeme, AddedMemes, added_to
 from .added_format_1 import added_rows
@@ -21,6 +21,7 @@ from .errors import UserError
 from .hub_code import attach_code
 from .hub_publishing import SafePush, pushing_safely
 from .memory import ADDED_FILE, MEMORY_FILE, MEMORY_FILES, Memory, under
+from .outdated import correct_folder
 from .tensor_files import apply_umask, read_tensors, write_tensors
 
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download", "proxies", "subfolder")
@@ -31,18 +32,21 @@ class MemeOutput(ModelOutput):
     """`sigmoid(logits)`, `[batch, labels]`, is each label's probability, in the order of `config.id2label`.
 
     A model with a memory adds `neighbours`, rows of that memory, and their `similarities`, both `[batch, k]`.
+    `hidden_states`, if asked for, are the text encoder's embeddings and layers, each `[batch, length, width]`.
     """
 
     loss: Tensor | None = None
     logits: Tensor | None = None
     neighbours: Tensor | None = None
     similarities: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
 
 
 class MemeModel(SafePush, PreTrainedModel):
     """A subclass implements `classify`, and keeps its frozen image encoder, if any, in `image_encoder`."""
 
     _supports_sdpa = True
+    supports_gradient_checkpointing = True
     accepts_loss_kwargs = False
     editable_memory = False  # Whether `memory add` and `memory remove` take it.
     retrievers: tuple[str, ...] = ()  # The encoders whose output picks one neighbour, which rounding could change.
@@ -51,6 +55,7 @@ class MemeModel(SafePush, PreTrainedModel):
     def classify(self, tokens: Tokens, image_embeds: Any) -> MemeOutput:
         raise NotImplementedError
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,
@@ -59,27 +64,43 @@ class MemeModel(SafePush, PreTrainedModel):
         pixel_values: Tensor | None = None,
         image_embeds: Tensor | None = None,
         labels: Tensor | None = None,
-        **more: Tensor,
+        **more: Any,
     ) -> MemeOutput:
         """Score what the processor returns. `image_embeds`, from `embed_images`, may stand in for `pixel_values`.
 
-        `more` reaches `classify` among the tokens. `Trainer` passes on only the inputs that a `forward` names.
+        `more`, such as `output_hidden_states=True`, reaches `classify` among the tokens. `Trainer` passes on only the
+        inputs that a `forward` names.
         """
+        if self.training:
+            self._require_trainable(has_loss=labels is not None)
         if image_embeds is None and image_encoders(self):
             if pixel_values is None:
                 raise UserError(f"A {self.config.system} model needs pictures. Pass images= to its processor.")
             image_embeds = embed_images(self, pixel_values)
         if attention_mask is None:
             attention_mask = torch.ones_like(input_ids)
-        tokens = {"input_ids": input_ids, "attention_mask": attention_mask, **more}
-        if token_type_ids is not None:
-            tokens["token_type_ids"] = token_type_ids
-        output = self.classify(tokens, image_embeds)
+        more = {"token_type_ids": token_type_ids, "output_hidden_states": self.config.output_hidden_states, **more}
+        given = {name: value for name, value in more.items() if value is not None and value is not False}
+        output = self.classify({"input_ids": input_ids, "attention_mask": attention_mask, **given}, image_embeds)
         if self.config.rescaling:
             slope, bias = output["logits"].new_tensor(self.config.rescaling, dtype=torch.float32)
             output["logits"] = output["logits"] * slope + bias
         loss = None if labels is None else label_loss(output["logits"], labels)
         return MemeOutput(loss=loss, **output)
+
+    def _require_trainable(self, has_loss: bool) -> None:
+        if has_loss and not any(weight.requires_grad for weight in self.parameters()):
+            raise UserError(
+                f"This {self.config.system} model has no weights that train. To teach it more memes, run "
+                "`hateful-memes train DATA --init-from MODEL`."
+            )
+        if any(map(len, memories(self).values())) or added_to(self):
+            for name, module in self.named_modules():
+                if isinstance(module, Frozen) and any(weight.requires_grad for weight in module.parameters()):
+                    raise UserError(
+                        f"Expected {name} to stay frozen, since the model's memory holds embeddings that would no "
+                        "longer match, but it requires gradients. Call its requires_grad_(False)."
+                    )
 
     @pushing_safely
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
@@ -90,6 +111,7 @@ class MemeModel(SafePush, PreTrainedModel):
         super().save_pretrained(save_directory, **kwargs)
         if is_writer:
             apply_umask(folder.glob("model*.safetensors"))
+            correct_folder(folder)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike, *args: Any, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from .config import MemeConfig, config_fields, part_config, tasks_in
-from .encoders import Tokens
+from .encoders import Tokens, split_tokens
 from .errors import UserError
 from .labels import Task, task_columns
 from .modeling_base import MemeModel, MemeOutput, as_logits, image_encoders
@@ -25,7 +25,7 @@ class EnsembleConfig(MemeConfig):
 
 
 class EnsembleModel(MemeModel):
-    """Its neighbours are those of the first member that has a memory."""
+    """Its neighbours are those of the first member that has a memory, and its hidden states the first member's."""
 
     config_class = EnsembleConfig
 
@@ -64,18 +64,20 @@ class EnsembleModel(MemeModel):
         return model
 
     def classify(self, tokens: Tokens, image_embeds: Tensor | None) -> MemeOutput:
+        tokens, wanted = split_tokens(tokens)
         outputs, start = [], 0
         for index, member in enumerate(self.members):
             inputs = dict(self._without_caption(tokens) if index in self.config.text_only else tokens)
             if image_embeds is not None and (width := sum(encoder.width for encoder in image_encoders(member))):
                 inputs["image_embeds"] = image_embeds[:, start : start + width]
                 start += width
-            outputs.append(member(**inputs))
+            outputs.append(member(**inputs, **(wanted if index == 0 else {})))
         found: Any = next((output for output in outputs if "neighbours" in output), {})
         return MemeOutput(
             logits=as_logits(self.average([output.logits.float().sigmoid() for output in outputs])),
             neighbours=found.get("neighbours"),
             similarities=found.get("similarities"),
+            hidden_states=outputs[0].hidden_states,
         )
 
     def average(self, values: Sequence[Tensor]) -> Tensor:

@@ -1,7 +1,7 @@
 """Fusion: frozen image and text encoders, a small head over all of them, and a vote of the memory."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
 from .config import MemeConfig, config_fields, part_config
-from .encoders import Tokens, build_stock
+from .encoders import Tokens, build_stock, split_tokens
 from .errors import UserError
 from .fusion_head import FusionHead
 from .fusion_memory import vote
@@ -36,9 +36,10 @@ class FusionConfig(MemeConfig):
 
 
 class FusionModel(MemeModel):
-    """Its neighbours are the memes that voted, nearest first.
+    """Its neighbours are the memes that voted, nearest first. Its hidden states are the sentence encoder's.
 
-    In training mode, where a meme would find itself, the memory is left out.
+    In training mode a meme does not vote on itself, and half of the memes are scored without the vote, so that the
+    head goes on working without its memory too.
     """
 
     config_class = FusionConfig
@@ -79,33 +80,47 @@ class FusionModel(MemeModel):
         image_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         sentence_ids: Tensor | None = None,
-        **more: Tensor,
+        has_picture: Tensor | None = None,
+        **more: Any,
     ) -> MemeOutput:
-        """Beside a text tower, the sentence encoder has tokens of its own, `sentence_ids`."""
+        """Beside a text tower, the sentence encoder has tokens of its own, `sentence_ids`.
+
+        In a batch where only some memes have a picture, `has_picture`, `[batch]`, says which.
+        """
         if pixel_values is None and image_embeds is None and self.config.picture_optional:
             image_embeds = torch.zeros(len(input_ids), self.image_encoder.width, device=input_ids.device)
-        if sentence_ids is not None:
-            more["sentence_ids"] = sentence_ids
+        elif has_picture is not None:
+            image_embeds = self.image_encoder(pixel_values) * has_picture[:, None]
+        more["sentence_ids"] = sentence_ids
         return super().forward(input_ids, attention_mask, token_type_ids, pixel_values, image_embeds, labels, **more)
 
     def classify(self, tokens: Tokens, image_embeds: Tensor) -> MemeOutput:
+        tokens, wanted = split_tokens(tokens)
         joint = self.head.join(torch.cat([each.float() for each in (image_embeds, *self._texts(tokens))], dim=1))
         memory = self.memory  # Read once, since an edit may swap it at any time.
+        votes = cosines = rows = None
         with torch.autocast(joint.device.type, enabled=False):
+            if memory.first_added:
+                among = memory.others("meme", joint) if self.training else None
+                votes, cosines, rows = vote(memory, joint, self.head.widths[0], among=among)
+            logits = self.head(joint, votes)
             if self.training:
-                return MemeOutput(logits=self.head(joint))
-            if not memory.first_added:
-                return MemeOutput(logits=as_logits(self.head(joint).sigmoid()))
-            votes, cosines, rows = vote(memory, joint, self.head.widths[0])
-            probabilities = self.head(joint, votes).sigmoid()
-        return MemeOutput(logits=as_logits(probabilities), neighbours=rows, similarities=cosines)
+                logits = logits.where(torch.rand_like(logits[:, :1]) < 0.5, self.head(joint))
+            else:
+                logits = as_logits(logits.sigmoid())
+        states = self.sentence_encoder.hidden_states(self._sentence(tokens)) if wanted else None
+        return MemeOutput(logits=logits, neighbours=rows, similarities=cosines, hidden_states=states)
 
     def _texts(self, tokens: Tokens) -> list[Tensor]:
+        tower = [self.text_encoder(tokens)] if self.text_encoder else []
+        return [*tower, self.sentence_encoder(self._sentence(tokens))]
+
+    def _sentence(self, tokens: Tokens) -> Tokens:
         if self.text_encoder is None:
-            return [self.sentence_encoder(tokens)]
+            return tokens
         if "sentence_ids" not in tokens:
             raise UserError("This Fusion needs sentence_ids, and found none. Use its processor, not its tokenizer.")
-        return [self.text_encoder(tokens), self.sentence_encoder(sentence_tokens(tokens["sentence_ids"]))]
+        return sentence_tokens(tokens["sentence_ids"])
 
     def image_vectors(self, rows: list[int]) -> Tensor:
         """The image tower's unit vectors for rows of the memory, which has their directions from the centre."""

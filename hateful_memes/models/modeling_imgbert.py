@@ -46,4 +46,5 @@ class ImgBertModel(MemeModel):
         encoded = self.text_encoder(**tokens)
         text = encoded.get("pooler_output", encoded.last_hidden_state[:, 0])  # [batch, width]
         image = self.image_projection(image_embeds.to(self.classifier.weight.dtype))  # [batch, width]
-        return MemeOutput(logits=self.classifier(torch.cat([self.dropout(text), image], dim=-1)))
+        logits = self.classifier(torch.cat([self.dropout(text), image], dim=-1))
+        return MemeOutput(logits=logits, hidden_states=encoded.hidden_states)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from .config import MemeConfig, config_fields, part_config, tasks_in
-from .encoders import ImageEncoder, TextEncoder, Tokens, WordCentroid, build_stock
+from .encoders import ImageEncoder, TextEncoder, Tokens, WordCentroid, build_stock, split_tokens
 from .labels import Task, task_columns
 from .memory import Memory
 from .modeling_base import MemeModel, MemeOutput, as_logits
@@ -55,12 +55,16 @@ class MnnModel(MemeModel):
 
     def classify(self, tokens: Tokens, image_embeds: Tensor) -> MemeOutput:
         """Where memes are labelled for some tasks only, each task has the nearest among those labelled for it."""
-        text_embeds = self.text_encoder(tokens)
+        tokens, wanted = split_tokens(tokens)
+        text_embeds, among = self.text_encoder(tokens), torch.tensor(True)
+        if self.training:  # As a member of an ensemble that trains.
+            among = self.memory.others("image", image_embeds) & self.memory.others("text", text_embeds)
         known = self.memory.column("labels", text_embeds.device).isfinite()  # [rows, labels]
         parts = [slice(None)] if known.all() else task_columns(tasks_in(self.config)).values()
-        found = [self._vote(image_embeds, text_embeds, part, known[:, part].all(1)) for part in parts]
+        found = [self._vote(image_embeds, text_embeds, part, among & known[:, part].all(1)) for part in parts]
         logits, (_, cosines, rows) = as_logits(torch.cat([each[0] for each in found], dim=1)), found[0]
-        return MemeOutput(logits=logits, neighbours=rows, similarities=cosines)
+        states = self.text_encoder.hidden_states(tokens) if wanted else None
+        return MemeOutput(logits=logits, neighbours=rows, similarities=cosines, hidden_states=states)
 
     def _vote(self, images: Tensor, texts: Tensor, columns: slice, among: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         found = self.memory.search("image", images, among=among), self.memory.search("text", texts, among=among)

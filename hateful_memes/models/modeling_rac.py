@@ -8,13 +8,12 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from .config import MemeConfig, config_fields, part_config
-from .encoders import TextEncoder, Tokens, build_stock
+from .encoders import TextEncoder, Tokens, build_stock, split_tokens
 from .labels import Task
 from .memory import Memory
 from .modeling_base import MemeModel, MemeOutput, image_encoders
 
 NO_TOKEN = -1  # Pads the memory's `tokens` column.
-SAME_TEXT = 1 - 1e-5
 
 
 class RacConfig(MemeConfig):
@@ -32,6 +31,7 @@ class RacModel(MemeModel):
     """`forward` also takes `neighbours`, `[batch, 1]` rows of the memory, to use in place of its own search.
 
     In training mode its own search passes over identical texts, so that a meme never retrieves itself.
+    Its hidden states are the classifier's, of the text followed by the retrieved one.
     """
 
     config_class = RacConfig
@@ -57,14 +57,20 @@ class RacModel(MemeModel):
         return cls(RacConfig(**fields, **parts, **token_fields), retriever, classifier)
 
     def classify(self, tokens: Tokens, image_embeds: Tensor | None) -> MemeOutput:
-        tokens = dict(tokens)
+        tokens, wanted = split_tokens(tokens)
         cosines, rows = None, tokens.pop("neighbours", None)
-        if rows is None:
-            below = SAME_TEXT if self.training else None
-            cosines, rows = self.memory.search("text", self.text_encoder(tokens), below=below)
+        if rows is None and self.training:
+            with torch.no_grad(), torch.autocast(self.device.type, enabled=False):  # Rounded, it could miss itself.
+                text = self.text_encoder(tokens)
+            cosines, rows = self.memory.search("text", text, among=self.memory.others("text", text))
+        elif rows is None:
+            cosines, rows = self.memory.search("text", self.text_encoder(tokens))
         joined = self._join(tokens, self.memory.column("tokens", rows.device)[rows[:, 0]].long())
         pictures = {} if image_embeds is None else {"image_embeds": image_embeds}
-        return MemeOutput(logits=self.classifier(**joined, **pictures).logits, neighbours=rows, similarities=cosines)
+        output = self.classifier(**joined, **pictures, **wanted)
+        return MemeOutput(
+            logits=output.logits, neighbours=rows, similarities=cosines, hidden_states=output.hidden_states
+        )
 
     def _join(self, tokens: Tokens, retrieved: Tensor) -> Tokens:
         """Append the retrieved tokens to each text, and move the padding from between them to the end."""

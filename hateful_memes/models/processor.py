@@ -18,6 +18,7 @@ from .hub_publishing import SafePush, pushing_safely
 from .images import read_frames
 from .meme import ImageSource
 from .modeling_base import HUB_OPTIONS
+from .outdated import correct_folder
 from .text_preparation import readable_text, undisguised
 
 Window = dict[str, list[int]]  # The unpadded tokens of as much text as the encoder reads at once.
@@ -159,6 +160,7 @@ class MemeProcessor(SafePush, ProcessorMixin):
     @pushing_safely
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> Any:
         copy_code(Path(save_directory))
+        correct_folder(Path(save_directory))  # `Trainer` has just saved the model, whose class may not be one of ours.
         if self.sentence_length:
             self.sentence_tokenizer.save_pretrained(Path(save_directory, SENTENCE_FOLDER))
         return super().save_pretrained(save_directory, **kwargs)

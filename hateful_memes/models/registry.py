@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from transformers import AutoConfig, AutoModelForSequenceClassification, AutoProcessor, PreTrainedModel
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoProcessor, PreTrainedModel
 
 from .encoders import build_stock, compute_only_cls
 from .modeling_base import MemeModel
@@ -23,6 +23,7 @@ def register_model(model_class: type[MemeModel]) -> None:
     config_class = model_class.config_class
     MODEL_CLASSES[config_class.model_type] = model_class
     AutoConfig.register(config_class.model_type, config_class, exist_ok=True)
+    AutoModel.register(config_class, model_class, exist_ok=True)
     AutoModelForSequenceClassification.register(config_class, model_class, exist_ok=True)
     AutoProcessor.register(config_class, MemeProcessor, exist_ok=True)
 

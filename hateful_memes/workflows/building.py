@@ -80,6 +80,7 @@ class SystemRun:
         sources = [source for source in sources or [splits.origin.to_json()] if source not in earlier]
         return {
             "parent": parent.name,
+            "trained_elsewhere": parent.record.trained_elsewhere,
             "base_models": list(dict.fromkeys([*parent.record.base_models, *map(public_name, trained.base_models)])),
             "sources": [*filter(None, earlier), *sources],
         }

@@ -1,7 +1,9 @@
 """Which of a user's labelled memes may calibrate a model."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from hateful_memes.data.columns import labelled_rows, origin_of
 from hateful_memes.data.held_out import with_columns_of_training
 from hateful_memes.data.load import Data, as_loaded, load_memes
 from hateful_memes.data.origin import Origin
+from hateful_memes.data.tables import is_table
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
 from hateful_memes.workflows.labelled_scores import seen_in
@@ -33,6 +36,9 @@ def labelled_splits(
     if on is not None and on not in splits:
         raise UserError(f"Expected --on to be one of {', '.join(splits)}, but found {on!r}.")
     labelled = {name: labelled_rows(split, tasks) for name, split in splits.items() if on in (None, name)}
+    is_whole = isinstance(data, Dataset) or (isinstance(data, str | os.PathLike) and is_table(Path(data)))
+    if run.trained_elsewhere and on is None and not is_whole and labelled.pop("train", None):
+        log.warning("Left out train, which may have trained this model elsewhere. Pass --on train if it did not.")
     if not any(map(len, labelled.values())):
         raise UserError(
             f"Expected memes that are labelled for {' or '.join(task.name for task in tasks)}, but found none. "

@@ -59,6 +59,7 @@ def _joined_record(configs: Sequence[dict[str, Any]]) -> RunRecord:
         data=_shared_data([record.data for record in records]),
         recipe=records[0].recipe if all_same([record.recipe for record in records]) else None,
         unchosen_thresholds=[task for task, count in owners.items() if count > 1 or task in unchosen],
+        trained_elsewhere=any(record.trained_elsewhere for record in records),
         details={"members": [config["system"] for config in configs]},
     )
 

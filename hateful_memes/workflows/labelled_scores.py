@@ -7,6 +7,7 @@ import numpy as np
 from datasets import Dataset
 
 from hateful_memes.checkpoint.folder import Checkpoint
+from hateful_memes.checkpoint.run_record import RunRecord
 from hateful_memes.data.columns import gold_of, memes_of, require_images
 from hateful_memes.data.recognition import meme_keys
 from hateful_memes.models.errors import UserError
@@ -53,9 +54,9 @@ def score_labelled(classify: MemeClassificationPipeline, split: Dataset) -> Labe
 
 def known_keys(checkpoint: Checkpoint) -> set[str]:
     """The `meme_keys` of the memes that trained or calibrated a model. An added meme shows as a `match`."""
-    if not checkpoint.trained_on:
+    if not checkpoint.trained_on or RunRecord.of(checkpoint.model.config.to_dict()).trained_elsewhere:
         log.warning(
-            "This checkpoint has no list of its training memes, so it cannot tell them from new ones. "
+            "This checkpoint has no full list of its training memes, so it cannot tell them from new ones. "
             "Make sure that the data holds none of them."
         )
     return checkpoint.trained_on

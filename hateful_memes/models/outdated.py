@@ -1,0 +1,69 @@
+"""Notices weights that changed after a checkpoint's thresholds, scores and card were found, and withdraws those."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+
+from .config import FINGERPRINT
+from .hub_publishing import CARD_FILE
+
+log = logging.getLogger(__name__)
+
+CONFIG_FILE = "config.json"
+TRAINER_FILE = "training_args.bin"  # Transformers' `Trainer` leaves it beside whatever it saves.
+VALUES_PER_TENSOR = 256
+# The entries of a run's record that say where a model came from. All others describe its weights.
+_STILL_TRUE = ("parent", "base_models", "data", "sources", "without_memory")
+
+
+def fingerprint(folder: Path) -> str | None:
+    """A hash of values from all over each saved tensor, or None if there is no readable one.
+
+    It takes no names and rounds to bf16, so neither another release of Transformers nor a cast to bf16 changes it.
+    """
+    whole, digests = folder / "model.safetensors", []
+    try:
+        for file in [whole] if whole.exists() else folder.glob("model-*-of-*.safetensors"):
+            with safe_open(file, "pt") as tensors:
+                for values in (tensors.get_tensor(name).flatten() for name in tensors.keys()):  # noqa: SIM118
+                    sample = values[:: len(values) // VALUES_PER_TENSOR + 1].to(torch.bfloat16)
+                    digests.append(hashlib.sha256(sample.view(torch.int16).numpy().tobytes()).digest())
+    except (OSError, SafetensorError):  # Loading says what is wrong with the file.
+        return None
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16] if digests else None
+
+
+def corrections(config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """What to change in a config so that it is true of the weights in `folder`. Nothing, if they are its own.
+
+    `rescaling` stays, since it is part of the `forward` that was trained.
+    """
+    recorded = config.get(FINGERPRINT)
+    if not (recorded or (folder / TRAINER_FILE).exists()) or (found := fingerprint(folder)) in (recorded, None):
+        return {}
+    run = {key: value for key, value in (config.get("run") or {}).items() if key in _STILL_TRUE}
+    return {
+        FINGERPRINT: found,
+        "thresholds": [0.5] * len(config["thresholds"]),
+        "run": run | {"trained_elsewhere": True, "unchosen_thresholds": [task["name"] for task in config["tasks"]]},
+    }
+
+
+def correct_folder(folder: Path) -> None:
+    """Write the `corrections` into the folder's config, if it has one of ours, and set an outdated card aside."""
+    file, card = folder / CONFIG_FILE, folder / CARD_FILE
+    config = json.loads(file.read_bytes()) if file.exists() else {}
+    if "format_version" not in config or not (changes := corrections(config, folder)):
+        return
+    if card.exists():  # It may hold its owner's edits.
+        card = card.replace(folder / f"README.outdated-{hashlib.sha256(card.read_bytes()).hexdigest()[:8]}.md")
+        log.warning("The model card is about the weights before this training, so it is now %s.", card.name)
+    aside = file.with_name(f".{file.name}.writing")
+    aside.write_text(json.dumps(config | changes, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+    aside.replace(file)
