@@ -19,7 +19,7 @@ from transformers.utils import cached_file
 from hateful_memes.data.fingerprints import image_keys
 from hateful_memes.features.compiled import CompiledTower, can_compile, pictures_that_repay
 from hateful_memes.models.captions import PROMPT, Captioner
-from hateful_memes.models.encoders import Frozen
+from hateful_memes.models.encoders import Frozen, ImageEncoder
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.images import image_digest, read_frames
 from hateful_memes.models.meme import ImageSource, Meme
@@ -163,7 +163,7 @@ def embed_pictures(encoder: Frozen, processor: MemeProcessor, memes: Sequence[Me
 
     def embed(images: Sequence[ImageSource]) -> list[bytes]:
         pixels = in_threads(lambda image: processor.resize(read_frames(image)), images)
-        with fast_math(device, not encoder.retrieves):
+        with fast_math(device, _may_round(encoder)):
             return [_as_bytes(frames) for frames in embed_frames(run, processor, pixels, device)]
 
     preparation = [processor.image_size, processor.image_mean, processor.image_std, processor.resample]
@@ -179,7 +179,7 @@ def embed_windows(encoder: Frozen, processor: MemeProcessor, windows: Sequence[W
     def embed(windows: Sequence[Window]) -> list[bytes]:
         results: dict[int, bytes] = {}
         for owners, tokens in view_batches(processor, [Encoded([window]) for window in windows], device):
-            with fast_math(device, not encoder.retrieves):
+            with fast_math(device, _may_round(encoder)):
                 results.update(zip(owners, map(_as_bytes, encoder.to(device)(tokens).cpu()), strict=True))
         return [results[index] for index in range(len(windows))]
 
@@ -187,6 +187,11 @@ def embed_windows(encoder: Frozen, processor: MemeProcessor, windows: Sequence[W
     kind = [*_identity(encoder), processor.pad_to_window and processor.max_length]
     results = cached("Embedding texts", kind, dict(zip(keys, windows, strict=True)), embed, TEXTS_PER_STEP)
     return torch.stack([_as_tensor(results[key]) for key in keys])
+
+
+def _may_round(encoder: Frozen) -> bool:
+    """ImgBERT's image encoder retrieves nothing, but shares its cached embeddings with MNN's, which does."""
+    return not (encoder.retrieves or isinstance(encoder, ImageEncoder))
 
 
 def _identity(encoder: Frozen) -> list[Any]:
@@ -199,7 +204,7 @@ def _identity(encoder: Frozen) -> list[Any]:
         encoder.width,
         getattr(encoder, "pooling", None),
         digest.hexdigest(),
-        has_bf16(launched().device) and not encoder.retrieves,
+        has_bf16(launched().device) and _may_round(encoder),
     ]
 
 

@@ -50,8 +50,8 @@ def _speed_up(encoder: nn.Module, dtype: torch.dtype, device: torch.device) -> N
 
 
 def _encoders(module: nn.Module, retrievers: bool) -> Iterator[nn.Module]:
-    for name, child in module.named_children():
-        if name in getattr(module, "retrievers", ()) and not retrievers:
+    for child in module.children():
+        if getattr(child, "retrieves", False) and not retrievers:
             continue
         if isinstance(child, Frozen) or is_encoder(child):
             yield child

@@ -92,8 +92,6 @@ class Frozen(nn.Module):
 class ImageEncoder(Frozen):
     """`[batch, 3, height, width]` pixels to a timm model's pooled `[batch, width]`."""
 
-    retrieves = True
-
     def __init__(self, encoder: PreTrainedModel) -> None:
         super().__init__(encoder)
         self.width = encoder.timm_model.head_hidden_size

@@ -49,7 +49,6 @@ class MemeModel(SafePush, PreTrainedModel):
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = False
     editable_memory = False  # Whether `memory add` and `memory remove` take it.
-    retrievers: tuple[str, ...] = ()  # The encoders whose output picks one neighbour, which rounding could change.
     needs_memory = True  # Whether a checkpoint that has a memory is unusable without it.
 
     def classify(self, tokens: Tokens, image_embeds: Any) -> MemeOutput:

@@ -28,7 +28,6 @@ class MnnModel(MemeModel):
     """Its two neighbours are the nearest picture, then the nearest text."""
 
     config_class = MnnConfig
-    retrievers = ("text_encoder", "image_encoder")
     editable_memory = True
 
     def __init__(self, config: MnnConfig, text: nn.Module | None = None, image: PreTrainedModel | None = None) -> None:
@@ -39,6 +38,7 @@ class MnnModel(MemeModel):
         else:
             self.text_encoder = TextEncoder(text or build_stock(self.config.text_encoder))
         self.image_encoder = ImageEncoder(image or build_stock(self.config.image_encoder))
+        self.image_encoder.retrieves = True
         self.memory = Memory()
         self.post_init()
 

@@ -35,7 +35,6 @@ class RacModel(MemeModel):
     """
 
     config_class = RacConfig
-    retrievers = ("text_encoder",)
 
     def __init__(
         self, config: RacConfig, retriever: PreTrainedModel | None = None, classifier: PreTrainedModel | None = None
