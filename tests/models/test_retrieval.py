@@ -31,7 +31,7 @@ def mnn(tiny):
         "labels": torch.tensor([[1.0, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 1]]),
     }
     model.memory.fill([1, 2, 3], ["a", "b", "c"], columns)
-    return model
+    return model.eval()
 
 
 @pytest.mark.parametrize(
