@@ -14,6 +14,7 @@ CONFIG_FILE = "run_config.json"
 
 # Where a run is written and published is never taken from a file, so that a rerun cannot replace or upload unasked.
 _NOT_IN_A_FILE = ("help", "config", "output_dir", "overwrite", "push_to_hub", "public", "include_data", "report_to")
+_NOT_IN_A_FILE += ("device",)  # It belongs to the machine.
 
 AddArguments = Callable[[argparse.ArgumentParser], None]
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from hateful_memes.cli.data_options import DATA_HELP, add_data_options, data_options, load_data
+from hateful_memes.cli.model_options import add_device_option
 from hateful_memes.data.options import ReadOptions
 from hateful_memes.models.errors import UserError
 from hateful_memes.runtime.files import check_output_file
@@ -30,10 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     about = "Describe each picture with a captioning model, and write a table for --captions."
     captions = actions.add_parser("captions", help=about, description=about)
-    captions.set_defaults(action=_captions)
+    captions.set_defaults(action=_captions, shares_work=True)
     captions.add_argument("--output", type=Path, required=True, metavar="FILE", help="a .jsonl file")
     captions.add_argument("--overwrite", action="store_true", help="replace that file")
     captions.add_argument("--captioner", metavar="MODEL", help="an image-text-to-text model (default: SmolVLM-256M)")
+    add_device_option(captions)
 
     for action in (check, export, captions):
         action.add_argument("data", metavar="DATA", help=DATA_HELP)
@@ -55,13 +57,13 @@ def _check(args: argparse.Namespace) -> int:
 def _captions(args: argparse.Namespace) -> int:
     if args.output.suffix != ".jsonl":
         raise UserError(f"Expected --output to end in .jsonl, but found {args.output}. Change its name.")
-    check_output_file(args.output, args.overwrite)
-    memes = load_data(args)
 
+    from hateful_memes.runtime.processes import on_main
     from hateful_memes.workflows.captions import write_captions
 
-    write_captions(memes, args.output, args.captioner)
-    print(args.output)
+    on_main(lambda: check_output_file(args.output, args.overwrite))
+    write_captions(load_data(args), args.output, args.captioner)
+    on_main(lambda: print(args.output))
     return 0
 
 

@@ -5,6 +5,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from hateful_memes.cli.model_options import add_device_option
+
 log = logging.getLogger(__name__)
 
 SMALL_ENCODERS: dict[str, Any] = {
@@ -30,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output-dir", type=Path, default=Path("runs/demo"), metavar="DIR", help="default: runs/demo")
     add("--overwrite", action="store_true", help="replace other work in DIR")
+    add_device_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:

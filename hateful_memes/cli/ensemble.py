@@ -2,6 +2,8 @@
 
 import argparse
 
+from hateful_memes.cli.model_options import add_device_option
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A task that members share has no chosen thresholds until you give --data or run `calibrate`."
@@ -11,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="DATA", help="labelled memes to choose thresholds on, as `calibrate` does")
     add("--max-fpr", type=float, metavar="RATE", help="choose them for this false-positive rate, not for F1")
     add("--overwrite", action="store_true", help="replace other work in DIR")
+    add_device_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -10,6 +10,7 @@ from importlib import import_module
 
 from hateful_memes import __version__
 from hateful_memes.models.errors import UserError
+from hateful_memes.runtime.launch import is_one_of_several
 
 # Each is a module here with `add_arguments(parser)` and `run(args) -> exit status`; its docstring is its help.
 COMMANDS: tuple[str, ...] = (
@@ -28,6 +29,7 @@ COMMANDS: tuple[str, ...] = (
     "explain",
     "app",
 )
+_SHARE_WORK = ("train", "benchmark", "predict")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -39,7 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name in COMMANDS:
         module = import_module(f"hateful_memes.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, command=name, shares_work=name in _SHARE_WORK, device=None)
         module.add_arguments(command)
     return parser
 
@@ -58,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     log.addHandler(handler)
     try:
-        return args.run(args)
+        return _run(args)
     except BrokenPipeError:  # The reader, such as `head`, has all it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -69,3 +71,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         log.removeHandler(handler)
+
+
+def _run(args: argparse.Namespace) -> int:
+    if args.device is None and not is_one_of_several():  # Many commands and mistakes need not wait for torch.
+        return args.run(args)
+    if is_one_of_several() and not args.shares_work:
+        raise UserError(
+            f"Only {', '.join(_SHARE_WORK)} and `data captions` can use several processes. "
+            "Start this command without torchrun or accelerate launch."
+        )
+    from hateful_memes.runtime.devices import on_device
+    from hateful_memes.runtime.processes import on_each, require_same
+
+    with on_device(args.device):
+        # They meet before any work, since a process that fails unmet is not missed by those on other machines.
+        require_same(lambda: {"version of hateful-memes": __version__, "command": args.command})
+        status = args.run(args)
+        return max(on_each(lambda: status))  # Once one has left with status 1, torchrun kills a main one that writes.

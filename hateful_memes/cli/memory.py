@@ -6,6 +6,7 @@ import logging
 from pathlib import Path
 
 from hateful_memes.cli.data_options import DATA_HELP, add_data_options, data_options
+from hateful_memes.cli.model_options import add_device_option
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add.add_argument("data", metavar="DATA", help=DATA_HELP)
     add.add_argument("--on", metavar="SPLIT", help="add this split alone")
     add.add_argument("--output-dir", metavar="DIR", help="add them to a new copy of MODEL there, as the starter needs")
+    add_device_option(add)
     add_data_options(add, for_checkpoint=True)
 
     remove = action("remove", "Remove memes by their ids.")

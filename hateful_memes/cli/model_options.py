@@ -15,3 +15,11 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="fp32 is exact; auto (default) is faster on some hardware, and may then shift scores slightly",
     )
     add("--captioner", metavar="ID", help="a model to write missing captions (default: the one it was trained with)")
+    add_device_option(parser)
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    """`main` makes it the device of all that the command does."""
+    parser.add_argument(
+        "--device", metavar="NAME", help="such as cpu, cuda, cuda:1 or mps (default: a GPU if there is one)"
+    )

@@ -42,17 +42,19 @@ def run(args: argparse.Namespace) -> int:
     from hateful_memes.inference.output_formats import TABLE_WRITERS, write_challenge
     from hateful_memes.inference.predict import predict
     from hateful_memes.runtime.files import file_stamp
-    from hateful_memes.runtime.processes import is_main, on_main, progress
+    from hateful_memes.runtime.processes import is_main, on_main, progress, require_same
 
     config = read_config(args.model)
     if args.challenge:
         _check_challenge(args.output, config)
     read = input_reader(args, config.get("run") or {})
-    memes, output, skipped, failures = read(), None, 0, Counter[str]()
+    memes, output = read(), None
     with ExitStack() as stack:
 
         def open_output() -> tuple[int, Counter[str]]:
             nonlocal output
+            if not args.output:
+                return 0, Counter()
             weights = [file_stamp(file) for file in sorted(Path(args.model).glob("*.safetensors"))]
             settings = {
                 "model": [config, weights, args.captioner],
@@ -63,10 +65,10 @@ def run(args: argparse.Namespace) -> int:
             output = stack.enter_context(resumable_output(args.output, settings, args.overwrite, write_table))
             return output.rows, output.failures
 
-        if args.output:
-            skipped, failures = on_main(open_output)
-            if skipped:
-                log.info("Resuming after row %s.", f"{skipped:,}")
+        require_same(lambda: {"precision": args.precision})
+        skipped, failures = on_main(open_output)
+        if skipped:
+            log.info("Resuming after row %s.", f"{skipped:,}")
         classify = pipeline(args.model, precision=args.precision, captioner=args.captioner)
         bar = stack.enter_context(progress("Predicting", None, initial=skipped))
         for row in predict(classify, islice(memes, skipped, None)):

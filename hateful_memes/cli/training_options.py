@@ -6,6 +6,7 @@ from typing import Any
 
 from hateful_memes.cli.config_file import CONFIG_FILE
 from hateful_memes.cli.data_options import DATA_HELP, add_data_options
+from hateful_memes.cli.model_options import add_device_option
 from hateful_memes.systems.registry import BUILT_IN
 from hateful_memes.systems.settings import RECIPES, Settings
 
@@ -20,6 +21,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace other work in DIR")
     add("--config", metavar="FILE", help=f"options to start from, such as an earlier run's {CONFIG_FILE}")
     add("--report-to", action="append", metavar="TRACKER", help="such as tensorboard or wandb; repeatable")
+    add_device_option(parser)
     add = parser.add_argument_group("training options").add_argument
     add("--recipe", choices=list(RECIPES), help="paper: Adam at 2e-5 with early stopping (default: the tuned one)")
     alone = "; for Fusion alone, the same as"

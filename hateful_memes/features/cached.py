@@ -16,8 +16,10 @@ from PIL import Image
 from torch import Tensor, nn
 from transformers.utils import cached_file
 
+from hateful_memes.data.archives import file_digest
 from hateful_memes.data.fingerprints import image_keys
 from hateful_memes.features.compiled import CompiledTower, can_compile, pictures_that_repay
+from hateful_memes.features.digests import tensors_digest
 from hateful_memes.models.captions import PROMPT, Captioner
 from hateful_memes.models.encoders import Frozen, ImageEncoder
 from hateful_memes.models.errors import UserError
@@ -29,9 +31,9 @@ from hateful_memes.models.pipeline import for_captioner
 from hateful_memes.models.processor import MemeProcessor, Window
 from hateful_memes.models.views import Encoded, embed_frames, view_batches
 from hateful_memes.runtime.cache import recall, remember
-from hateful_memes.runtime.files import file_stamp
+from hateful_memes.runtime.devices import current_device
 from hateful_memes.runtime.hardware import fast_math, has_bf16
-from hateful_memes.runtime.processes import launched, on_main, progress, sharded
+from hateful_memes.runtime.processes import launched, on_main, progress, require_same, sharded
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,13 @@ FRAMES_VERSION = 2  # Part of the keys: raise it when `read_frames` gives other 
 def cached(
     activity: str, kind: object, items: dict[str, T], compute: Callable[[Sequence[T]], Sequence[bytes]], step: int
 ) -> dict[str, bytes]:
-    """`compute`'s result for each item, by the item's key. What the cache lacks is shared among the processes."""
+    """`compute`'s result for each item, by the item's key. What the cache lacks is shared among the processes.
+
+    Only the main process's cache is read and written, so that all agree on what is missing.
+    """
+    if not items:
+        return {}
+    require_same(lambda: {f"model, precision and inputs for {activity.lower()}": [kind, list(items)]})
     name = hashlib.sha256(json.dumps([activity, kind]).encode()).hexdigest()[:24]
     known = on_main(lambda: recall(name, list(items)))
     missing, step = [key for key in items if key not in known], step * launched().num_processes
@@ -88,7 +96,7 @@ def _image_of(meme: Meme) -> ImageSource:
 def require_readable(memes: Sequence[Meme]) -> None:
     """Fail now, and not an hour into training, if an image cannot be decoded."""
     images = list(map(_image_of, memes))
-    keys = on_main(lambda: image_keys(images))
+    keys = sharded(image_keys, images)
     broken = [image for image, key in zip(images, keys, strict=True) if key is None]
     try:
         for image in broken:
@@ -114,7 +122,7 @@ def with_texts(memes: Sequence[Meme]) -> list[Meme]:
 
 def with_captions(memes: Sequence[Meme], captioner: str) -> list[Meme]:
     """The memes, with a caption written wherever none was given."""
-    load = cache(lambda: Captioner(captioner, launched().device))
+    load = cache(lambda: Captioner(captioner, current_device()))
 
     def first_frame(image: ImageSource) -> Image.Image:
         return for_captioner(read_frames(image, frames=1)[0])
@@ -129,15 +137,16 @@ def with_captions(memes: Sequence[Meme], captioner: str) -> list[Meme]:
 
 
 def _version(model: str) -> object:
-    """What changes when a model does: its files' sizes and times in a folder, its commit on the Hub."""
+    """What changes when a model does: its files in a folder, its commit on the Hub."""
     if Path(model).is_dir():
-        return [(file.name, file_stamp(file)) for file in sorted(Path(model).iterdir())]
+        return [(file.name, file_digest(file)) for file in sorted(Path(model).glob("[!.]*")) if file.is_file()]
     return [model, Path(cached_file(model, "config.json")).parent.name]
 
 
 def encode(model: nn.Module, processor: MemeProcessor, memes: Sequence[Meme]) -> list[Encoded]:
     """Tokenize memes that have their text and caption, and embed their pictures as the model does."""
     encoded = [Encoded(_windows(processor, meme)) for meme in memes]
+    require_same(lambda: {"tokenizer": [meme.windows for meme in encoded]})
     if encoders := image_encoders(model):
         rows = [row for row, meme in enumerate(memes) if processor.needs_picture or meme.image is not None]
         by_encoder = [embed_pictures(encoder, processor, [memes[row] for row in rows]) for encoder in encoders]
@@ -155,7 +164,7 @@ def _windows(processor: MemeProcessor, meme: Meme) -> list[Window]:
 
 def embed_pictures(encoder: Frozen, processor: MemeProcessor, memes: Sequence[Meme]) -> list[Tensor]:
     """`[frames, width]` for each meme."""
-    device = launched().device
+    device = current_device()
     bf16 = has_bf16(device)
     # For all pictures or none, whichever are cached, so that a resumed run rounds as an unbroken one does.
     compiles = can_compile(encoder, device) and len(memes) > pictures_that_repay(bf16)
@@ -173,7 +182,7 @@ def embed_pictures(encoder: Frozen, processor: MemeProcessor, memes: Sequence[Me
 
 def embed_windows(encoder: Frozen, processor: MemeProcessor, windows: Sequence[Window]) -> Tensor:
     """`[windows, width]`."""
-    device = launched().device
+    device = current_device()
 
     @torch.no_grad()
     def embed(windows: Sequence[Window]) -> list[bytes]:
@@ -196,15 +205,12 @@ def _may_round(encoder: Frozen) -> bool:
 
 def _identity(encoder: Frozen) -> list[Any]:
     """All that an encoder's output depends on but its input: its class, its weights and the precision."""
-    digest = hashlib.sha256()
-    for tensor in encoder.state_dict().values():
-        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return [
         type(encoder).__name__,
         encoder.width,
         getattr(encoder, "pooling", None),
-        digest.hexdigest(),
-        has_bf16(launched().device) and _may_round(encoder),
+        tensors_digest(encoder.state_dict().values()),
+        has_bf16(current_device()) and _may_round(encoder),
     ]
 
 

@@ -1,19 +1,26 @@
 """Predictions as rows of the shared task's submission format, one per input and in input order."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from hateful_memes.evaluation.submission import prediction_fields
+from hateful_memes.features.digests import model_digest
 from hateful_memes.models.labels import task_columns
 from hateful_memes.models.meme import Meme
+from hateful_memes.models.ocr import ocr_identity
 from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction
-from hateful_memes.runtime.processes import launched, sharded
+from hateful_memes.models.views import batch_scale
+from hateful_memes.runtime.files import file_stamp
+from hateful_memes.runtime.processes import launched, require_same, sharded
 
 log = logging.getLogger(__name__)
 
-MEMES_PER_PROCESS = 512  # With several processes, results are gathered after each has scored this many.
+MEMES_PER_PROCESS = 512  # With several processes, results are gathered after each has scored this many on a CPU.
 
 
 def predict(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iterator[dict[str, Any]]:
@@ -26,8 +33,31 @@ def predict(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iter
     def rows(share: Sequence[Meme]) -> list[dict[str, Any]]:
         return [as_row(classify, prediction) for prediction in classify.score(share)]
 
-    while block := list(islice(memes, MEMES_PER_PROCESS * processes)):
+    require_same(partial(_model_facts, classify))
+    while True:
+        block = list(islice(memes, MEMES_PER_PROCESS * batch_scale(classify.device) * processes))
+        require_same(partial(_input_facts, block))  # Also of the empty block, since one process may have more memes.
+        if not block:
+            return
         yield from sharded(rows, block)
+
+
+def _model_facts(classify: MemeClassificationPipeline) -> dict[str, Any]:
+    model, processor = classify.model, classify.processor
+    rescaling, vocabulary = getattr(model.config, "rescaling", None), sorted(processor.tokenizer.get_vocab().items())
+    return {"model": [model_digest(model), rescaling, processor.settings(), vocabulary, classify.captioner_name]}
+
+
+def _input_facts(memes: Sequence[Meme]) -> dict[str, Any]:
+    """A picture counts by its size in bytes. If each process read all pictures, more of them would be no faster."""
+
+    def size(image: Any) -> int | None:
+        if isinstance(image, str | os.PathLike):
+            return stamp[0] if (stamp := file_stamp(Path(image))) else None
+        return len(image) if isinstance(image, bytes) else None
+
+    facts = {"inputs": [(meme.id, meme.text, meme.caption, size(meme.image), not meme.error) for meme in memes]}
+    return facts | ({"OCR": ocr_identity()} if any(meme.text is None for meme in memes) else {})
 
 
 def as_row(classify: MemeClassificationPipeline, prediction: Prediction) -> dict[str, Any]:

@@ -20,8 +20,10 @@ from hateful_memes.models.labels import Task, label_names
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.views import Encoded, score_views
+from hateful_memes.runtime.devices import current_device
 from hateful_memes.runtime.hardware import fast_math
-from hateful_memes.runtime.processes import launched, sharded
+from hateful_memes.runtime.launch import processes_on_this_machine
+from hateful_memes.runtime.processes import sharded
 from hateful_memes.systems.settings import Recipe, Settings
 from hateful_memes.training.loop import Stage, fit
 from hateful_memes.training.tracking import Report
@@ -116,7 +118,7 @@ class BuildContext:
             if self.on_best:
                 self.on_best(replace(trained, history=history), scores)
 
-        validate = fast_math(launched().device)(partial(_scores, model, processor, validation))
+        validate = fast_math(current_device())(partial(_scores, model, processor, validation))
         history = self.fit(model.config.system, model, inputs, lengths, validate, self.settings.loop, on_best=on_best)
         return replace(trained, history=history)
 
@@ -141,10 +143,9 @@ class BuildContext:
 
 def decoding_workers() -> int:
     """A GPU needs images decoded ahead of it. A CPU has no core to spare for that."""
-    state = launched()
-    return min(8, (os.cpu_count() or 1) // state.num_processes) if state.device.type == "cuda" else 0
+    return min(8, (os.cpu_count() or 1) // processes_on_this_machine()) if current_device().type == "cuda" else 0
 
 
 def _scores(model: PreTrainedModel, processor: MemeProcessor, memes: Sequence[Encoded]) -> np.ndarray:
-    model.to(launched().device).eval()
+    model.to(current_device()).eval()
     return np.stack([scored.probabilities for scored in sharded(partial(score_views, model, processor), memes)])

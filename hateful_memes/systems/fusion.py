@@ -33,7 +33,7 @@ def fusion(context: BuildContext) -> TrainedSystem:
     settings, tasks, memes, gold = context.settings, context.tasks, context.train.memes, context.train.gold
     if settings.epochs or settings.learning_rate or settings.batch_size:
         log.info("Fusion is fitted in closed form, so --epochs, --learning-rate and --batch-size do not apply to it.")
-    groups = groups_of(memes)
+    groups = on_main(lambda: groups_of(memes))
     if context.parent:
         model, processor, base_models = context.parent.model, context.parent.processor, _base_models(context.parent)
         parent = Parent(inherited_head(model, tasks), _seen(context.train, groups, context.parent.trained_on))

@@ -13,8 +13,9 @@ from hateful_memes.models.images import read_frames
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.modeling_base import MemeOutput
 from hateful_memes.models.processor import MemeProcessor
+from hateful_memes.runtime.devices import current_device
 from hateful_memes.runtime.hardware import fast_math
-from hateful_memes.runtime.processes import launched, sharded
+from hateful_memes.runtime.processes import sharded
 from hateful_memes.systems import pretrained
 from hateful_memes.systems.context import BuildContext, decoding_workers
 
@@ -45,7 +46,7 @@ class _Pictures:
 def fine_tuned_image_encoder(context: BuildContext, processor: MemeProcessor) -> PreTrainedModel:
     context.seed()
     encoder = pretrained.image_encoder(context.settings.image_model)
-    model, device = _ImageClassifier(encoder, processor, context.train.gold.shape[1]), launched().device
+    model, device = _ImageClassifier(encoder, processor, context.train.gold.shape[1]), current_device()
     recipe = replace(context.settings.loop, learning_rate=context.settings.loop.image_learning_rate)
     train, validation = _Pictures(processor, context.train.given), _Pictures(processor, context.validation.given)
 

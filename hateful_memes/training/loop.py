@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,14 @@ from torch.nn.functional import binary_cross_entropy
 from torch.utils.data import DataLoader
 
 from hateful_memes.evaluation.scores import score_tasks
+from hateful_memes.features.digests import tensors_digest
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
 from hateful_memes.models.modeling_base import label_loss
+from hateful_memes.runtime.devices import current_device
 from hateful_memes.runtime.hardware import fast_math
-from hateful_memes.runtime.processes import on_main, progress
+from hateful_memes.runtime.processes import on_main, progress, require_same
+from hateful_memes.training.batch_norm import WholeBatchNorm, uses_batch_statistics
 from hateful_memes.training.batches import parts_of, share_of, shuffled_batches
 from hateful_memes.training.cpu_steps import cheaper_steps
 from hateful_memes.training.optimiser import (
@@ -70,6 +74,8 @@ def fit(stage: Stage, recipe: Recipe, seed: int, state_file: Path) -> list[dict[
     It goes on from `state_file`. Every epoch has its own seed, so a resumed run ends as an unbroken one does.
     """
     state = on_main(lambda: State.load(state_file))
+    # All arrive here, however long their downloads took, before the steps and their short time limit begin.
+    require_same(lambda: {f"weights to start {stage.name} from": tensors_digest(stage.model.state_dict().values())})
     if not state.finished:
         _train(stage, suited_to(stage.model, recipe), seed, state, state_file)
     stage.model.load_state_dict(state.best, strict=False)
@@ -79,12 +85,13 @@ def fit(stage: Stage, recipe: Recipe, seed: int, state_file: Path) -> list[dict[
 
 def _train(stage: Stage, recipe: Recipe, seed: int, state: State, state_file: Path) -> None:
     # A forward pass then waits for no other process, so each may take a step in its own number of parts.
-    accelerator = Accelerator(kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)])
+    unbuffered = DistributedDataParallelKwargs(broadcast_buffers=False)
+    accelerator = Accelerator(device_placement=False, kwargs_handlers=[unbuffered])  # Its device is set once for all.
     model = stage.model
     freeze_lower_layers(model, recipe.frozen_share)
     if recipe.start_at_priors:
         start_at_priors(model, stage.targets)
-    optimiser = build_optimiser(model.to(accelerator.device), recipe)
+    optimiser = build_optimiser(model.to(current_device()), recipe)
     if state.history:
         log.info("%s: resuming after epoch %d", stage.name, len(state.history))
         model.load_state_dict(state.latest, strict=False)
@@ -94,11 +101,11 @@ def _train(stage: Stage, recipe: Recipe, seed: int, state: State, state_file: Pa
     while not state.finished:
         epoch = len(state.history)
         record = _run_epoch(stage, recipe, accelerator, wrapped, optimiser, seed, epoch, epochs)
-        for buffer in model.buffers():  # Each process has its own BatchNorm statistics.
+        for buffer in model.buffers():  # Training may have changed them differently in each process.
             broadcast(buffer)
         model.eval()
         scores = stage.validate()
-        state.history.append(record | _validation_figures(stage, scores))
+        state.history.append(record | on_main(partial(_validation_figures, stage, scores)))
         _log_epoch(stage.name, state.history[-1], epochs)
         if stage.report:
             stage.report(stage.name, state.history[-1])
@@ -126,22 +133,24 @@ def _run_epoch(
     epoch: int,
     epochs: int,
 ) -> dict[str, Any]:
-    device, rank, processes = accelerator.device, accelerator.process_index, accelerator.num_processes
+    device, rank, processes = current_device(), accelerator.process_index, accelerator.num_processes
     rng = np.random.default_rng([seed, epoch])
     batches = shuffled_batches(stage.lengths, recipe.batch_size, rng)
     shares, weights = zip(*(share_of(batch, rank, processes) for batch in batches), strict=True)
-    loader: DataLoader = DataLoader(
-        _Batches(stage, shares, device), batch_size=None, num_workers=stage.workers, pin_memory=device.type == "cuda"
-    )
+    model.train()
+    in_step = processes > 1 and uses_batch_statistics(model)  # All then make the same one pass in each step.
+    steps = _Batches(stage, [[share] if in_step else parts_of(share, stage.lengths, device) for share in shares])
+    loader: DataLoader = DataLoader(steps, batch_size=None, num_workers=stage.workers, pin_memory=device.type == "cuda")
     torch.manual_seed(int(rng.integers(2**62)) + rank)
     total, started = torch.zeros((), device=device), time.perf_counter()
-    model.train()
     with progress(f"{stage.name}, epoch {epoch + 1}", len(stage.targets)) as bar, cheaper_steps(stage.model, device):
         for step, parts in enumerate(loader):
             set_learning_rate(optimiser, recipe, epoch * len(batches) + step, epochs * len(batches))
             for number, (inputs, targets) in enumerate(parts, 1):
                 with accelerator.no_sync(model) if number < len(parts) else nullcontext():
-                    loss = _loss(model, inputs, targets, device) * (weights[step] * len(targets) / len(shares[step]))
+                    with WholeBatchNorm(counts=weights[step] > 0) if in_step else nullcontext():
+                        loss = _loss(model, inputs, targets, device)
+                    loss = loss * (weights[step] * len(targets) / len(shares[step]))
                     accelerator.backward(loss)
                 total += loss.detach()
             if recipe.max_grad_norm:
@@ -167,9 +176,8 @@ def _loss(model: nn.Module, inputs: dict[str, Tensor], targets: Tensor, device: 
 class _Batches(torch.utils.data.Dataset):
     """Each step's inputs and targets. Long texts come in several parts, which bounds the memory that a step needs."""
 
-    def __init__(self, stage: Stage, batches: Sequence[list[int]], device: torch.device) -> None:
-        self.inputs, self.targets = stage.inputs, torch.from_numpy(stage.targets)
-        self.batches = [parts_of(batch, stage.lengths, device) for batch in batches]
+    def __init__(self, stage: Stage, batches: Sequence[list[list[int]]]) -> None:
+        self.inputs, self.targets, self.batches = stage.inputs, torch.from_numpy(stage.targets), batches
 
     def __len__(self) -> int:
         return len(self.batches)

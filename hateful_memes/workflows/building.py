@@ -11,7 +11,7 @@ from hateful_memes.checkpoint.folder import save_checkpoint
 from hateful_memes.memory.added_memes import keep_added, memes_to_keep
 from hateful_memes.models.added import AddedMeme
 from hateful_memes.runtime.processes import on_main
-from hateful_memes.systems.context import BuildContext, TrainedSystem
+from hateful_memes.systems.context import BuildContext, Split, TrainedSystem
 from hateful_memes.systems.declaration import System
 from hateful_memes.systems.settings import Settings, public_name
 from hateful_memes.training.tracking import tracking
@@ -30,10 +30,13 @@ class SystemRun:
     folder: Path
     trackers: Sequence[str] = ()
 
-    def complete(self, stages: Path, on_save: Callable[[], None] | None = None) -> dict[str, np.ndarray]:
+    def complete(
+        self, stages: Path, on_save: Callable[[], None] | None = None, unrecorded: Mapping[str, Split] | None = None
+    ) -> dict[str, np.ndarray]:
         """Build, score and save it, and return its scores on each held-out split.
 
-        With `on_save`, each best epoch is saved too, and that is called.
+        With `on_save`, each best epoch is saved too, and that is called. The `unrecorded` splits are scored too, but
+        stay out of the checkpoint.
         """
         splits, parent = self.splits, self.splits.parent
         added = [*(parent.added if parent else ()), *on_main(self.added_to_folder)]
@@ -50,10 +53,11 @@ class SystemRun:
             trained.model.config.system = self.system.name  # It may have been built by another system's builder.
             validation = trained.scores(splits.validation) if len(splits.validation.gold) else splits.validation.gold
             held_out = {name: trained.scores(split) for name, split in splits.held_out.items()}
+            others = {name: trained.scores(split) for name, split in (unrecorded or {}).items()}
             keep_added(trained.model, trained.processor, added)
             record = self._save(trained, validation, held_out)
             report("held_out", {name: results["scores"] for name, results in record["held_out"].items()})
-        return held_out
+        return held_out | others
 
     def added_to_folder(self) -> list[AddedMeme]:
         """The memes that were added to an earlier checkpoint in the folder. A run that would lose any is refused."""

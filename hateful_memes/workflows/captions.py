@@ -12,6 +12,7 @@ from hateful_memes.models.captions import DEFAULT_CAPTIONER
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import Meme
 from hateful_memes.runtime.files import write_text
+from hateful_memes.runtime.processes import on_main, require_same
 
 
 def write_captions(splits: Mapping[str, Dataset], output: Path, captioner: str | None = None) -> None:
@@ -24,5 +25,7 @@ def write_captions(splits: Mapping[str, Dataset], output: Path, captioner: str |
         for meme in memes_of(split):
             if memes.setdefault(meme.id, meme).image != meme.image:
                 raise UserError(f"The id {meme.id!r} has another picture in another split. Give each meme its own id.")
+    require_same(lambda: {"data": [(meme.id, meme.caption) for meme in memes.values()]})
     captioned = with_captions(list(memes.values()), captioner or DEFAULT_CAPTIONER)
-    write_text(output, "".join(json.dumps({"id": meme.id, "caption": meme.caption}) + "\n" for meme in captioned))
+    lines = "".join(json.dumps({"id": meme.id, "caption": meme.caption}) + "\n" for meme in captioned)
+    on_main(lambda: write_text(output, lines))

@@ -15,6 +15,7 @@ from hateful_memes.evaluation.scores import score_groups, score_task
 from hateful_memes.evaluation.task_scores import TaskScores, scores_by_task
 from hateful_memes.inference.loading import pipeline
 from hateful_memes.models.pipeline import MemeClassificationPipeline
+from hateful_memes.runtime.devices import Device
 from hateful_memes.workflows.labelled_scores import known_keys, score_labelled, seen_in
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ def evaluate(
     by: str | None = None,
     precision: str = "auto",
     captioner: str | None = None,
+    device: Device | None = None,
     **data_options: Any,
 ) -> dict[str | None, dict[str, Any]]:
     """The figures of each task on each split that `choose_splits` picks.
@@ -39,7 +41,8 @@ def evaluate(
     checkpoint = load_checkpoint(model)
     run = RunRecord.of(checkpoint.model.config.to_dict())
     splits = choose_splits(data, run.to_json(), on, data_options)
-    classify, known = pipeline(checkpoint, precision=precision, captioner=captioner), known_keys(checkpoint)
+    classify = pipeline(checkpoint, precision=precision, captioner=captioner, device=device)
+    known = known_keys(checkpoint)
     return {name: _evaluate_split(classify, run, known, split, name, by) for name, split in splits.items()}
 
 

@@ -1,7 +1,5 @@
 """The checkpoint that a run goes on from, and what the run takes over from it."""
 
-import hashlib
-import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -9,16 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint
 from hateful_memes.checkpoint.run_record import RunRecord
+from hateful_memes.features.digests import model_digest
 from hateful_memes.memory.added_memes import added_memes
 from hateful_memes.models.added import AddedMeme
 from hateful_memes.models.config import tasks_in
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import Task
-from hateful_memes.models.modeling_base import memories
 from hateful_memes.systems.declaration import System
 from hateful_memes.systems.registry import system_named
 from hateful_memes.systems.settings import Settings, public_name
@@ -53,7 +49,7 @@ class Parent:
             tasks=tasks_in(config),
             thresholds=config.thresholds,
             added=added_memes(checkpoint.model),
-            digest=_digest(checkpoint),
+            digest=model_digest(checkpoint.model),  # A run never resumes from a parent that has changed.
         )
 
     def settings(self, system: str | None, options: Mapping[str, Any]) -> Settings:
@@ -97,14 +93,3 @@ def _going_on(system: System, parent: Checkpoint) -> System:
     parts = {"text": True, "picture": parent.processor.image_size, "caption": parent.processor.reads_caption}
     reads: Any = tuple(part for part, is_read in parts.items() if is_read)
     return replace(system, reads=reads, options=("captioner",) * ("caption" in reads), build=system.go_on)
-
-
-def _digest(checkpoint: Checkpoint) -> str:
-    """A hash of all that the run takes over, so that it never resumes from a parent that has changed."""
-    model, filled = checkpoint.model, [memory for memory in memories(checkpoint.model).values() if len(memory)]
-    facts = [model.config.tasks, model.config.thresholds, [memory.ids for memory in filled]]
-    facts += [(meme.id, meme.labels) for meme in added_memes(model)]
-    digest = hashlib.sha256(json.dumps(facts).encode())
-    for tensor in [*model.state_dict().values(), *(memory.columns["labels"] for memory in filled)]:
-        digest.update(tensor.contiguous().view(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()

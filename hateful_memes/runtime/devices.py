@@ -1,0 +1,54 @@
+"""The device that models run on."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import torch
+from accelerate.utils import patch_environment
+
+from hateful_memes.models.errors import UserError
+from hateful_memes.runtime.launch import DEVICE_VARIABLE, is_one_of_several
+from hateful_memes.runtime.processes import launched
+
+Device = str | int | torch.device
+
+
+def checked_device(name: Device) -> torch.device:
+    """A device that this machine has. A number is a GPU's, and -1 the CPU, as in Transformers."""
+    present = ["cpu"]
+    if accelerator := torch.accelerator.current_accelerator(check_available=True):
+        present += [accelerator.type, *(f"{accelerator.type}:{n}" for n in range(torch.accelerator.device_count()))]
+    with suppress(RuntimeError, TypeError):
+        device = torch.device("cpu" if name == -1 else name)
+        if device.type == "cpu" or str(device) in present:
+            return torch.device("cpu") if device.type == "cpu" else device
+    raise UserError(
+        f"Expected a device that PyTorch finds on this machine ({', '.join(present)}), but found {str(name)!r}. "
+        "Name one of those, or none."
+    )
+
+
+def current_device() -> torch.device:
+    """The device that was asked for, or else the best that there is. Of several processes, each has its own."""
+    if not (name := os.environ.get(DEVICE_VARIABLE)):
+        return launched().device
+    device = checked_device(name)
+    if not is_one_of_several():
+        return device
+    if device.index is not None or device.type != launched().device.type:
+        raise UserError(
+            f"Expected the device of several processes to be cpu or {launched().device.type}, where each takes its "
+            f"own, but found {name}. To choose among GPUs, set CUDA_VISIBLE_DEVICES."
+        )
+    return launched().device
+
+
+@contextmanager
+def on_device(name: Device | None) -> Iterator[None]:
+    """Make this the `current_device`, also in the threads and programs that the block starts. None changes nothing."""
+    asked = {} if name is None else {DEVICE_VARIABLE: str(checked_device(name))}
+    with patch_environment(**asked):
+        device = current_device()
+        with torch.accelerator.device_index(None if device.type == "cpu" else device.index):
+            yield
