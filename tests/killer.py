@@ -16,14 +16,18 @@ import hateful_memes.workflows.benchmark  # noqa: F401
 from hateful_memes.cli.main import main
 
 
-def die_at(function, nth):
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def at_call(function, nth, mishap):
     owner, _, name = function.rpartition(".")
     owner, calls = pkgutil.resolve_name(owner), count(1)
     original = getattr(owner, name)
 
     def counted(*args, **kwargs):
         if next(calls) == nth:
-            os.kill(os.getpid(), signal.SIGKILL)
+            mishap()
         return original(*args, **kwargs)
 
     setattr(owner, name, counted)
@@ -34,7 +38,7 @@ if __name__ == "__main__":
     for arguments, function, nth in json.load(sys.stdin):
         if not (child := os.fork()):
             try:
-                die_at(function, nth)
+                at_call(function, nth, die)
                 main(arguments)
             finally:
                 os._exit(1)
