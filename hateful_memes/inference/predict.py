@@ -14,13 +14,12 @@ from hateful_memes.models.labels import task_columns
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.ocr import ocr_identity
 from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction
-from hateful_memes.models.views import batch_scale
 from hateful_memes.runtime.files import file_stamp
 from hateful_memes.runtime.processes import launched, require_same, sharded
 
 log = logging.getLogger(__name__)
 
-MEMES_PER_PROCESS = 512  # With several processes, results are gathered after each has scored this many on a CPU.
+MEMES_PER_PROCESS = 512  # With several processes, results are gathered after each has scored this many.
 
 
 def predict(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iterator[dict[str, Any]]:
@@ -35,7 +34,7 @@ def predict(classify: MemeClassificationPipeline, memes: Iterable[Meme]) -> Iter
 
     require_same(partial(_model_facts, classify))
     while True:
-        block = list(islice(memes, MEMES_PER_PROCESS * batch_scale(classify.device) * processes))
+        block = list(islice(memes, MEMES_PER_PROCESS * processes))
         require_same(partial(_input_facts, block))  # Also of the empty block, since one process may have more memes.
         if not block:
             return
