@@ -28,6 +28,7 @@ from hateful_memes.inference.loading import pipeline
 from hateful_memes.memory.edits import editable_checkpoint
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import Meme
+from hateful_memes.runtime.devices import on_device
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def serve(
     it, `allow_edits` writes decisions to the memory in the checkpoint's folder.
     """
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
-    with _listen(host, port) as listener:
+    with on_device(options.get("device")), _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         local, shown = ipaddress.ip_address(address).is_loopback, f"[{host}]" if ":" in host else host
         if not local and not token:
