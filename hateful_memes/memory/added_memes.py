@@ -1,13 +1,14 @@
 """Making added memes for a model, and taking them along to the model that replaces it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from hateful_memes.checkpoint.folder import read_config
 from hateful_memes.models.added import AddedMeme, AddedMemes, Labels, added_id, added_to, bare_picture
@@ -77,6 +78,13 @@ def stored_memory(folder: Path) -> Memory:
     except (SafetensorError, KeyError, ValueError) as error:
         raise UserError(f"Expected a memory, but {file} is damaged ({error}). Restore it, or delete it.") from error
     return memory
+
+
+def has_added_rows(folder: Path) -> bool:
+    """Whether added memes are among the training memes, as in format 1. Calibration leaves them there."""
+    with suppress(FileNotFoundError, SafetensorError), safe_open(folder / MEMORY_FILE, "pt") as file:
+        return any(name.startswith("memory/picture/") for name in file.keys())  # noqa: SIM118 (it is no dict)
+    return False
 
 
 def stored_added(folder: Path) -> AddedMemes:

@@ -11,6 +11,7 @@ from hateful_memes.features.cached import with_texts
 from hateful_memes.inference.loading import pipeline
 from hateful_memes.memory.added_memes import (
     as_added,
+    has_added_rows,
     has_key_of,
     is_editable,
     stored_added,
@@ -185,7 +186,7 @@ def _editing(model: Model) -> Iterator[AddedMemes]:
         config, file = read_config(folder), folder.absolute() / ADDED_FILE
         if loaded and config.get("run") != loaded.config.run:
             raise UserError(f"{folder} was retrained after it was loaded. Load it again, and repeat the edit.")
-        if config["format_version"] == 1:
+        if config["format_version"] == 1 or has_added_rows(folder):
             _upgrade(folder)
         if loaded and (added_to(loaded).unsaved or added_to(loaded).file != file):
             loaded.memory, loaded.added = stored_memory(folder), AddedMemes(file)

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 
 import hateful_memes
 from hateful_memes import UserError, add_to_memory, list_memory, remove_from_memory
-from hateful_memes.memory.added_memes import added_memes, has_key_of
+from hateful_memes.memory.added_memes import added_memes, has_key_of, stored_memory
 from hateful_memes.memory.edits import added_labels, keep_memory_in
 from hateful_memes.models.added import label_row
 from hateful_memes.models.labels import WOAH_TASKS
@@ -221,6 +221,13 @@ def test_a_memory_of_format_1_matches_and_is_upgraded_by_its_first_edit(tmp_path
     assert json.loads((folder / "config.json").read_text())["format_version"] > 1
     remove_from_memory(folder, [row["id"] for row in list_memory(folder)])
     assert [row for row in list_memory(folder, training=True) if row["id"] == listed["id"]] == []
+
+
+def test_a_meme_of_format_1_can_be_removed_after_calibration(demo_memes, tmp_path):
+    hateful_memes.calibrate(STORED / "format-1" / "fusion", demo_memes["test"], output_dir=tmp_path)
+    (listed,) = list_memory(tmp_path)
+    remove_from_memory(tmp_path, listed["id"])
+    assert listed["id"] not in stored_memory(tmp_path).ids
 
 
 def test_exported_memes_are_data(classify, folder, checkpoint, command, tmp_path):
