@@ -114,7 +114,7 @@ def _fit_task(scored: TaskScores, weights: np.ndarray | None) -> np.ndarray:
 def _platt_scaling(logits: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
     """A slope and a bias by logistic regression, with Platt's softened targets, which keep few labels from extremes.
 
-    The slope is positive and drawn towards 1, so the memes keep their order.
+    The slope is positive and drawn towards 1, so the memes keep their order. One class alone says nothing about it.
     """
     targets = np.where(gold, (gold.sum() + 1) / (gold.sum() + 2), 1 / ((~gold).sum() + 2))
     centred = logits - logits.mean()
@@ -126,8 +126,8 @@ def _platt_scaling(logits: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
         loss = (np.logaddexp(0, stretched + offset) - targets * (stretched + offset)).sum() + log_slope**2 / 2
         return loss, np.array([errors @ stretched + log_slope, errors.sum()])
 
-    start = [0, logit(targets.mean())]
-    log_slope, offset = minimize(loss_and_gradient, start, jac=True, bounds=[(-5, 5), (None, None)]).x
+    start, slopes = [0, logit(targets.mean())], (-5, 5) if gold.any() and not gold.all() else (0, 0)
+    log_slope, offset = minimize(loss_and_gradient, start, jac=True, bounds=[slopes, (None, None)]).x
     return np.exp(log_slope), offset - np.exp(log_slope) * logits.mean()
 
 

@@ -71,6 +71,13 @@ def test_a_task_without_labels_stays_as_it_was_and_still_counts_among_the_alerts
     assert "any label" in format_calibration(found.figures | {"memes": 400, "max_fpr": 0.05, "prevalence": None})
 
 
+def test_a_label_that_no_meme_has_still_flags_what_the_model_is_sure_of():
+    random = np.random.default_rng(0)
+    gold = (random.random((500, 1)) < 0.3) & (np.arange(5) < 4)
+    found = fit_calibration([PC], expit(random.normal(8 * gold - 6, 2)), gold, [0.5] * 5)
+    assert (rescaled(np.full(5, 0.95), found.rescaling) > found.thresholds).all()
+
+
 def test_harmless_memes_alone_can_set_a_rate():
     scores, gold = overconfident(300, 0)
     found = fit_calibration([HATE], scores, gold, [0.5], max_fpr=0.01)
