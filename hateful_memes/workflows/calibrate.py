@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import astuple
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from hateful_memes.evaluation.scores import no_better_than_constant
 from hateful_memes.evaluation.thresholds import check_max_fpr, check_share
 from hateful_memes.inference.loading import pipeline
 from hateful_memes.memory.added_memes import memes_to_keep
+from hateful_memes.models.added import WAIT
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_publishing import CARD_FILE
 from hateful_memes.models.labels import Task, tasks_from_json
@@ -34,9 +36,6 @@ from hateful_memes.workflows.labelled_scores import LabelledScores, known_keys, 
 from hateful_memes.workflows.output_folder import claimed
 
 log = logging.getLogger(__name__)
-
-LOCK_WAIT = 120  # Seconds. An edit of the memory takes a moment; a training run is not waited for.
-EARLIER_CARD = "README.before-calibration.md"
 
 
 def calibrate(
@@ -82,7 +81,7 @@ def calibrate(
         calibration = fit_calibration(tasks, found.scores, found.gold, config["thresholds"], max_fpr, prevalence)
         _log_limits(tasks, found.scores, found.gold, calibration)
         if folder:
-            with nullcontext() if elsewhere else locked(folder, wait=LOCK_WAIT):
+            with nullcontext() if elsewhere else locked(folder, wait=WAIT):
                 _save(model, config, calibration, splits, folder)
     counts = {"memes": len(found.gold), "left_out_as_seen": seen, "unread": int(found.unread.sum())}
     return {**counts, "max_fpr": max_fpr, "prevalence": prevalence, **calibration.figures}
@@ -139,5 +138,6 @@ def _keep_edited_card(folder: Path) -> None:
     """The card has to be written again, since it states the thresholds."""
     card = folder / CARD_FILE
     if card.exists() and (folder / CONFIG_FILE).exists() and card.read_text(encoding="utf-8") != model_card(folder):
-        shutil.copyfile(card, folder / EARLIER_CARD)
-        log.info("The model card is written anew. The earlier one, with any edits of yours, is now %s.", EARLIER_CARD)
+        names = (f"README.before-calibration{f'-{number}' if number > 1 else ''}.md" for number in count(1))
+        shutil.copyfile(card, folder / (name := next(name for name in names if not (folder / name).exists())))
+        log.info("The model card is written anew. The earlier one, with any edits of yours, is now %s.", name)

@@ -118,9 +118,11 @@ def test_an_output_folder_leaves_the_model_alone_and_is_not_overwritten(command,
 
 
 def test_an_edited_card_is_kept(command, model, month):
-    (model / "README.md").write_text("My own words.")
-    command("calibrate", model, month("may"))
-    assert (model / "README.before-calibration.md").read_text() == "My own words."
+    for name in "may", "june":
+        (model / "README.md").write_text(f"My words of {name}.")
+        command("calibrate", model, month(name))
+    assert (model / "README.before-calibration.md").read_text() == "My words of may."
+    assert (model / "README.before-calibration-2.md").read_text() == "My words of june."
 
 
 def test_added_memes_stay_and_their_copies_still_pass(command, checkpoint, demo_folder, test_memes, tmp_path):
