@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
-from hateful_memes.models.copy_words import UNSPACED
+from hateful_memes.models.copy_words import WORD
 from hateful_memes.models.modeling_base import embed_images
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.models.views import Encoded, embed_frames, score_views
@@ -25,8 +25,6 @@ GRID = 5  # A picture has GRID x GRID regions.
 PATCH_SIDES = torch.tensor([[start <= half < start + 4 for half in range(2 * GRID)] for start in (0, 3, 6)]).float()
 SINGLE_WORDS = 64  # A longer text is weighed in phrases, so that the work grows no faster than the text.
 FEWEST_PHRASES = 8
-
-_WORD = re.compile(rf"(?:[{UNSPACED}]|[^\s{UNSPACED}]+)\s*")
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ def weigh_regions(score: Score, whole: Variant) -> list[list[float]]:
 
 
 def phrases(text: str) -> list[str]:
-    words = _WORD.findall(text)
+    words = re.findall(rf"(?:{WORD.pattern})\s*", text)
     if len(words) <= SINGLE_WORDS:
         return words
     runs = np.array_split(np.arange(len(words)), max(FEWEST_PHRASES, SINGLE_WORDS**2 // len(words)))

@@ -7,17 +7,17 @@ from itertools import accumulate
 
 from .meme import plain_text
 
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, where each character counts as a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, where each character counts as a word.
 LONG_WORD = 6  # From this many letters, one may be misread. In a shorter word, another letter makes another word.
 
-_WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
+WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 _LOOKALIKES = str.maketrans("01l|5", "oiiis", "'\u2019")
 _PUNCTUATION = re.compile('[-.,:;!?"\u201c\u201d\u3001\u3002]')  # Brackets and emoji can change what a text says.
 
 
 def words(text: str) -> list[str]:
     """The words, without case, punctuation and the differences that OCR cannot see, as between `l`, `I` and `1`."""
-    return _WORD.findall(_PUNCTUATION.sub(" ", plain_text(text).casefold().translate(_LOOKALIKES)))
+    return WORD.findall(_PUNCTUATION.sub(" ", plain_text(text).casefold().translate(_LOOKALIKES)))
 
 
 def trigrams(text: str) -> set[str]:
