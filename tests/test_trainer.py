@@ -143,10 +143,22 @@ def test_calibration_leaves_out_the_split_that_the_trainer_may_have_had(tuned, m
     assert found["memes"] == len(memes["val"])
 
 
+def test_a_tuned_model_takes_added_memes_and_its_children_know_of_the_unrecorded_ones(
+    tuned, demo_memes, test_memes, tmp_path
+):
+    folder = shutil.copytree(tuned("fusion")[1] / "final", tmp_path / "model")
+    classify = hateful_memes.pipeline(folder)
+    hateful_memes.add_to_memory(classify, [{**test_memes[0], "labels": ["golden"]}])
+    assert "match" in classify(test_memes[0])[0]
+    record = hateful_memes.train(demo_memes, output_dir=tmp_path / "child", init_from=folder)
+    assert record["trained_elsewhere"]
+    assert "Held-out" in (tmp_path / "child/README.md").read_text()
+
+
 def test_a_stock_classifier_that_is_changed_and_saved_alone_is_noticed(checkpoint, tmp_path):
     folder = shutil.copytree(checkpoint("txtbert"), tmp_path / "model")
     model = AutoModelForSequenceClassification.from_pretrained(checkpoint("txtbert"))
-    model.classifier.bias.data += 0.1
+    model.classifier.bias.data *= 1 + 1e-6  # Less than bf16 can show.
     model.save_pretrained(folder)
     assert_withdrawn(read_config(folder))
     assert_withdrawn(hateful_memes.pipeline(folder).model.config.to_dict())
@@ -161,9 +173,9 @@ def test_a_checkpoint_of_format_1_trains_and_loses_its_figures(system, memes, tm
 
 
 @every_system
-@pytest.mark.parametrize("options", [{}, {"dtype": torch.bfloat16}], ids=["plain", "bf16"])
-def test_loading_and_saving_withdraws_nothing(system, options, checkpoint, tmp_path):
-    for part in load(checkpoint(system), **options):
+@pytest.mark.parametrize("dtype", ["auto", "bfloat16", "float16"])
+def test_loading_and_saving_withdraws_nothing(system, dtype, checkpoint, tmp_path):
+    for part in load(checkpoint(system), dtype=dtype):
         part.save_pretrained(tmp_path, max_shard_size="20KB")
     before, after = read_config(checkpoint(system)), read_config(tmp_path)
     assert (after["thresholds"], after["run"]) == (before["thresholds"], before["run"])

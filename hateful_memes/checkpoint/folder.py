@@ -29,7 +29,7 @@ from hateful_memes.models.hub_publishing import ENDPOINT_FILES
 from hateful_memes.models.hub_repository import TRAINED_ON_FILE
 from hateful_memes.models.memory import MEMORY_FILES
 from hateful_memes.models.modeling_base import require_all_weights
-from hateful_memes.models.outdated import CONFIG_FILE, TRAINER_FILE, corrections, fingerprint
+from hateful_memes.models.outdated import CONFIG_FILE, TRAINER_FILE, corrections, fingerprints
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.tensor_files import apply_umask
 from hateful_memes.runtime.files import locked, staging
@@ -65,7 +65,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
             config = checkpoint.model.config
             setattr(config, FINGERPRINT, None)  # The caller vouches that the config is about these weights.
             checkpoint.model.save_pretrained(aside)
-            setattr(config, FINGERPRINT, fingerprint(aside))
+            setattr(config, FINGERPRINT, fingerprints(aside))
             config.save_pretrained(aside)
             apply_umask(aside.glob("*.safetensors"))
             checkpoint.processor.save_pretrained(aside)

@@ -9,7 +9,7 @@ from .errors import UserError
 from .labels import Task, label_names, tasks_from_json, tasks_to_json
 
 FORMAT_VERSION = 2
-FINGERPRINT = "weights_fingerprint"  # The entry that says which weights a config's thresholds and record are about.
+FINGERPRINT = "weights_fingerprints"  # The entry that says which weights the thresholds and the record are about.
 
 
 def config_fields(system: str, tasks: Sequence[Task]) -> dict[str, Any]:

@@ -18,25 +18,27 @@ log = logging.getLogger(__name__)
 CONFIG_FILE = "config.json"
 TRAINER_FILE = "training_args.bin"  # Transformers' `Trainer` leaves it beside whatever it saves.
 VALUES_PER_TENSOR = 256
+_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 # The entries of a run's record that say where a model came from. All others describe its weights.
 _STILL_TRUE = ("parent", "base_models", "data", "sources", "without_memory")
 
 
-def fingerprint(folder: Path) -> str | None:
-    """A hash of values from all over each saved tensor, or None if there is no readable one.
+def fingerprints(folder: Path) -> list[str]:
+    """A hash of values from all over each saved tensor, then the hashes that copies in bf16 and fp16 would have.
 
-    It takes no names and rounds to bf16, so neither another release of Transformers nor a cast to bf16 changes it.
+    Names play no part, since another release of Transformers may save others. Without readable weights it is empty.
     """
-    whole, digests = folder / "model.safetensors", []
+    whole, samples = folder / "model.safetensors", []
     try:
         for file in [whole] if whole.exists() else folder.glob("model-*-of-*.safetensors"):
             with safe_open(file, "pt") as tensors:
                 for values in (tensors.get_tensor(name).flatten() for name in tensors.keys()):  # noqa: SIM118
-                    sample = values[:: len(values) // VALUES_PER_TENSOR + 1].to(torch.bfloat16)
-                    digests.append(hashlib.sha256(sample.view(torch.int16).numpy().tobytes()).digest())
+                    if values.is_floating_point():
+                        samples.append(values[:: len(values) // VALUES_PER_TENSOR + 1].clone())
     except (OSError, SafetensorError):  # Loading says what is wrong with the file.
-        return None
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16] if digests else None
+        return []
+    copies = ([sample.to(dtype).float().numpy().tobytes() for sample in samples] for dtype in _DTYPES)
+    return [hashlib.sha256(b"".join(sorted(copy))).hexdigest()[:16] for copy in copies if copy]
 
 
 def corrections(config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -44,8 +46,9 @@ def corrections(config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     `rescaling` stays, since it is part of the `forward` that was trained.
     """
-    recorded = config.get(FINGERPRINT)
-    if not (recorded or (folder / TRAINER_FILE).exists()) or (found := fingerprint(folder)) in (recorded, None):
+    recorded = config.get(FINGERPRINT) or []
+    found = fingerprints(folder) if recorded or (folder / TRAINER_FILE).exists() else []
+    if not found or found[0] in recorded:
         return {}
     run = {key: value for key, value in (config.get("run") or {}).items() if key in _STILL_TRUE}
     return {
