@@ -7,7 +7,7 @@ import pytest
 
 from hateful_memes import METRIC_PATH, UserError
 from hateful_memes.evaluation.scores import score_tasks
-from hateful_memes.models.labels import HATE, PC
+from hateful_memes.models.labels import HATE, PC, Task
 
 SCORES = np.random.default_rng(0).random((4, 5))
 ROWS = [[1, 1, 0, 0, 0], [0, 0, 0, 0, 0], [0, 0, 1, 0, 1], [1, 1, 1, 1, 1]]
@@ -16,8 +16,8 @@ NAMES = [["race", "disability"], ["pc_empty"], ["sex", "religion"], list(PC.labe
 EXPECTED = score_tasks([PC], SCORES, np.array(ROWS))["pc"]
 
 
-def load(*config):
-    return evaluate.load(METRIC_PATH, *config, keep_in_memory=True)
+def load(*config, **options):
+    return evaluate.load(METRIC_PATH, *config, keep_in_memory=True, **options)
 
 
 @pytest.mark.parametrize("references", [ROWS, np.array(ROWS, dtype=float), NUMBERS, NAMES])
@@ -31,6 +31,29 @@ def test_batches_are_scored_as_one_split():
     metric.add(prediction_scores=SCORES[2], reference=NUMBERS[2])
     metric.add(prediction_scores=SCORES[3], references=NUMBERS[3])
     assert metric.compute() == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "references",
+    [[[1, 1], [0, 0], [0, 1], [1, 0]], [[0, 1], [], [1], [0]], [["threat", "scam"], [], "threat", ["scam"]]],
+)
+def test_a_task_of_the_users_own_in_every_form_and_meme_by_meme(references):
+    labels, gold = ("scam", "threat"), np.array([[1, 1], [0, 0], [0, 1], [1, 0]])
+    metric = load("harm", labels=labels)
+    for scores, reference in zip(SCORES[:, :2], references, strict=True):
+        metric.add(prediction_scores=scores, reference=reference)
+    assert metric.compute() == score_tasks([Task("harm", labels)], SCORES[:, :2], gold)["harm"]
+
+
+def test_one_label_of_the_users_own():
+    result = load(labels="spam").compute(prediction_scores=[0.9, 0.2, 0.1], references=[1, 0, 1])
+    assert (result["macro_roc_auc"], list(result["labels"])) == (0.5, ["spam"])
+
+
+@pytest.mark.parametrize("labels", [[], ["scam", "scam"], [0, 1]])
+def test_labels_must_be_different_names(labels):
+    with pytest.raises(UserError, match="different names"):
+        load("harm", labels=labels)
 
 
 def test_hate_takes_plain_numbers():
@@ -58,5 +81,6 @@ def test_what_evaluate_would_accept_silently_is_refused(config, scores, referenc
 
 def test_the_cards_example_runs():
     names = {}
-    exec(re.search(r"```python\n(.*?)```", Path(METRIC_PATH, "README.md").read_text(), re.DOTALL)[1], names)
+    for snippet in re.findall(r"```python\n(.*?)```", Path(METRIC_PATH, "README.md").read_text(), re.DOTALL):
+        exec(snippet, names)
     assert names["result"]["memes"] == 3

@@ -1,6 +1,6 @@
 """The shared task's ROC AUC as an `evaluate` metric. `evaluate.load` reads this file's imports one line at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import datasets
@@ -10,6 +10,10 @@ import numpy as np
 from hateful_memes.evaluation.scores import score_tasks
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, WOAH_TASKS, Task
+
+_PLAIN, _NUMBERS, _EITHER = range(
+    3
+)  # The forms of a reference: a row or names, class numbers, and one that may be both.
 
 _INPUTS = """
 Args:
@@ -21,14 +25,11 @@ Returns:
 
 
 class TaskAuc(evaluate.Metric):
-    """ROC AUC and F1 on one task of the WOAH 2021 shared task on hateful memes: hate, pc or attack."""
+    """ROC AUC and F1 on one task: WOAH 2021's hate, pc or attack, or one of your own, given by its `labels`."""
 
-    @property
-    def task(self) -> Task:
-        name = HATE.name if self.config_name == "default" else self.config_name
-        if name not in WOAH_TASKS:
-            raise UserError(f"Expected the config hate, pc or attack, found {name!r}. Load the metric once per task.")
-        return WOAH_TASKS[name]
+    def __init__(self, config_name: str | None = None, labels: Sequence[str] | None = None, **options: Any) -> None:
+        self.task = _task(config_name or "default", labels)
+        super().__init__(config_name=config_name, **options)
 
     def _info(self) -> evaluate.MetricInfo:
         labels = len(self.task.labels)
@@ -38,7 +39,7 @@ class TaskAuc(evaluate.Metric):
             inputs_description=_INPUTS,
             features=datasets.Features(
                 prediction_scores=datasets.List(datasets.Value("float64"), length=labels),
-                references=datasets.List(datasets.Value("int8"), length=labels),
+                references=datasets.List(datasets.Value("int8"), length=labels + 1),  # The row, and its form.
             ),
         )
 
@@ -47,7 +48,7 @@ class TaskAuc(evaluate.Metric):
         # Checked here, because `evaluate` would cast a reference of 0.7 to 0 without a word.
         super().add_batch(
             prediction_scores=[_score_row(self.task, scores) for scores in prediction_scores],
-            references=[_gold_row(self.task, reference) for reference in references],
+            references=[_read_reference(self.task, reference) for reference in references],
         )
 
     def add(self, *, prediction_scores: Any, reference: Any = None, references: Any = None) -> None:
@@ -57,7 +58,24 @@ class TaskAuc(evaluate.Metric):
         )
 
     def _compute(self, prediction_scores: Iterable, references: Iterable) -> dict[str, Any]:
-        return score_tasks([self.task], np.array(list(prediction_scores)), np.array(list(references)))[self.task.name]
+        read = np.array(list(references), ndmin=2)
+        gold, forms = read[:, :-1], read[:, -1:].ravel()
+        if _NUMBERS in forms:
+            gold[forms == _EITHER] = 1
+        return score_tasks([self.task], np.array(list(prediction_scores)), gold)[self.task.name]
+
+
+def _task(name: str, labels: Sequence[str] | None) -> Task:
+    if labels is not None:
+        names = _as_list(labels)
+        if not names or not all(isinstance(each, str) for each in names) or len(set(names)) < len(names):
+            raise UserError(f"Expected labels to be a list of different names, found {labels!r}.")
+        return Task(name, tuple(names))
+    if name not in ("default", *WOAH_TASKS):
+        raise UserError(
+            f"Expected the config hate, pc or attack, found {name!r}. For a task of your own, pass labels=[...] too."
+        )
+    return WOAH_TASKS.get(name, HATE)
 
 
 def _as_list(value: Any) -> list:
@@ -71,21 +89,24 @@ def _score_row(task: Task, scores: Any) -> list[float]:
     if len(row) != len(task.labels) or not all(0 <= score <= 1 for score in row):
         raise UserError(
             f"Expected a probability for each of {', '.join(task.labels)}; found {row}. "
-            f"Apply a sigmoid to logits, and leave out {task.empty}."
+            f"Apply a sigmoid to logits, and leave out {task.empty or 'the harmless class'}."
         )
     return row
 
 
-def _gold_row(task: Task, reference: Any) -> list[int]:
-    """Class numbers never repeat, and a 0/1 row of three or more labels always does, so the two cannot be confused."""
+def _read_reference(task: Task, reference: Any) -> list[int]:
+    """Its 0/1 row, then its form. Class numbers never repeat, and a 0/1 row of three or more labels always does.
+
+    With two labels, `[0, 1]` may be either, and the other references decide.
+    """
     values, numbers = _as_list(reference), range(len(task.labels))
     if len(values) == len(task.labels) and all(value in (0, 1) for value in values):
-        return [int(value) for value in values]
+        return [*map(int, values), _EITHER if sorted(values) == [0, 1] else _PLAIN]
     if all(value in task.reported_labels for value in values):
-        return [int(label in values) for label in task.labels]
+        return [*(int(label in values) for label in task.labels), _PLAIN if values else _NUMBERS]
     if all(value in numbers for value in values) and len(set(values)) == len(values):
-        return [int(number in values) for number in numbers]
+        return [*(int(number in values) for number in numbers), _NUMBERS]
     raise UserError(
         f"Expected a reference for {task.name} ({', '.join(task.labels)}), found {reference!r}. "
-        f"Give class numbers, label names, or a 0/1 row without {task.empty}."
+        f"Give class numbers, label names, or a 0/1 row of those labels. Leave out memes that are not labelled."
     )
