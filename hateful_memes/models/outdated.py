@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 CONFIG_FILE = "config.json"
 TRAINER_FILE = "training_args.bin"  # Transformers' `Trainer` leaves it beside whatever it saves.
-VALUES_PER_TENSOR = 256
+VALUES_PER_TENSOR = 64  # Few, since each costs a page of the file. Training changes nearly all.
 _DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 # The entries of a run's record that say where a model came from. All others describe its weights.
 _STILL_TRUE = ("parent", "base_models", "data", "sources", "without_memory")
