@@ -13,8 +13,8 @@ from hateful_memes.systems.registry import BUILT_IN
 CONFIG_FILE = "run_config.json"
 
 # Where a run is written and published is never taken from a file, so that a rerun cannot replace or upload unasked.
-_NOT_IN_A_FILE = ("help", "config", "output_dir", "overwrite", "push_to_hub", "public", "include_data", "report_to")
-_NOT_IN_A_FILE += ("device",)  # It belongs to the machine.
+_PUBLISHING = ("push_to_hub", "public", "include_data", "report_to")
+_NOT_IN_A_FILE = ("help", "config", "device", "output_dir", "overwrite", *_PUBLISHING)
 
 AddArguments = Callable[[argparse.ArgumentParser], None]
 
@@ -39,11 +39,11 @@ def apply_config(args: argparse.Namespace, add_arguments: AddArguments) -> None:
         raise UserError("Expected DATA, but found none. Name it, or give --config with a file that does.")
 
 
-def save_config(args: argparse.Namespace, add_arguments: AddArguments) -> None:
+def save_config(args: argparse.Namespace, add_arguments: AddArguments, **also_used: Any) -> None:
     """Write the options that were given, and the defaults that were used, so that later defaults change nothing."""
     from hateful_memes.workflows.output_folder import recorded_settings
 
-    used = recorded_settings(Path(args.output_dir))
+    used = recorded_settings(Path(args.output_dir)) | also_used
     values = {name: getattr(args, name) for name in _parser(add_arguments)[1]}
     values = {name: used.get(name) if value is None else value for name, value in values.items()}
     stored = {name: value for name, value in values.items() if value not in (None, [])}

@@ -14,7 +14,9 @@ DATA_HELP = (
 )
 
 
-def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = False) -> None:
+def add_data_options(
+    parser: argparse.ArgumentParser, for_checkpoint: bool = False, for_benchmark: bool = False
+) -> None:
     """Every default is None, so that a command can tell which options were given."""
     inherited = "The columns that MODEL was trained on are read by default, where the data has them."
     split, seed = ("MODEL's", "MODEL's") if for_checkpoint else ("official", "0")
@@ -25,7 +27,13 @@ def add_data_options(parser: argparse.ArgumentParser, for_checkpoint: bool = Fal
         help="official: the files' own splits; paper: 80/10/10 at random; "
         f"grouped: the same, keeping memes that share a text or an image together (default: {split})",
     )
-    add("--split-seed", type=int, metavar="N", help=f"the seed of the split, not of training (default: {seed})")
+    add(
+        "--split-seed",
+        action="append" if for_benchmark else "store",
+        type=int,
+        metavar="N",
+        help=f"the seed of the split, not of training{'; repeatable' * for_benchmark} (default: {seed})",
+    )
     add("--split-column", metavar="NAME", help='the column with each row\'s split (default: found; "" for none)')
     add("--image-dir", metavar="PATH", help="the folder or zip with the images, if they are not beside the tables")
     add("--captions", metavar="FILE", help="a table with a caption for each id")

@@ -13,9 +13,9 @@ from hateful_memes.systems.settings import RECIPES, Settings
 SYSTEM_HELP = f"{', '.join(BUILT_IN)}, or one of your own"
 
 
-def add_training_options(parser: argparse.ArgumentParser) -> None:
+def add_training_options(parser: argparse.ArgumentParser, for_benchmark: bool = False) -> None:
     add = parser.add_argument
-    add("data", nargs="*", metavar="DATA", help=f"{DATA_HELP}; several are joined")
+    add("data", nargs="*", metavar="DATA", help=f"{DATA_HELP}; several are {'compared' if for_benchmark else 'joined'}")
     add("--output-dir", required=True, metavar="DIR", help="where to write; an unfinished run there resumes")
     add("--task", action="append", metavar="T", help="a task to train; repeatable (default: all of the data's)")
     add("--overwrite", action="store_true", help="replace other work in DIR")
@@ -25,15 +25,20 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("training options").add_argument
     add("--recipe", choices=list(RECIPES), help="paper: Adam at 2e-5 with early stopping (default: the tuned one)")
     alone = "; for Fusion alone, the same as"
-    add(
-        "--text-model",
-        metavar="ID",
-        help=f"a Transformers encoder (default: {Settings.text_model}, and BERT-base with --recipe paper)"
+    encoders = {
+        "--text-model": f"a Transformers encoder (default: {Settings.text_model}, and BERT-base with --recipe paper)"
         f"{alone} --sentence-model",
-    )
-    add("--image-model", metavar="ID", help=f"a timm model (default: {Settings.image_model}){alone} --fusion-model")
-    add("--fusion-model", metavar="ID", help=f"Fusion's CLIP-like encoder (default: {Settings.fusion_model})")
-    add("--sentence-model", metavar="ID", help=f"Fusion's sentence encoder (default: {Settings.sentence_model})")
+        "--image-model": f"a timm model (default: {Settings.image_model}){alone} --fusion-model",
+        "--fusion-model": f"Fusion's CLIP-like encoder (default: {Settings.fusion_model})",
+        "--sentence-model": f"Fusion's sentence encoder (default: {Settings.sentence_model})",
+    }
+    for name, about in encoders.items():
+        add(
+            name,
+            action="append" if for_benchmark else "store",
+            metavar="ID",
+            help=about + "; repeatable" * for_benchmark,
+        )
     add(
         "--image-size",
         type=int,
@@ -47,7 +52,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", type=float, metavar="X", help="the encoders' peak rate (default: the recipe's)")
     add("--batch-size", type=int, metavar="N", help="memes per step, across all processes (default: 32)")
     add("--max-fpr", type=float, metavar="X", help="choose thresholds for this false-positive rate, not for F1")
-    add_data_options(parser)
+    add_data_options(parser, for_benchmark=for_benchmark)
 
 
 def training_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -55,7 +55,18 @@ def _read(source: Source, options: ReadOptions) -> tuple[dict[str, LabelledTable
     return tables, origin
 
 
-def _read_several(sources: Sequence[Source], options: ReadOptions) -> tuple[dict[str, LabelledTable], Origin]:
+def load_each(data: Sequence[Data], task: str | Sequence[str] | None = None, **options: Any) -> list[DatasetDict]:
+    """As `load_memes`, but the data sets stay apart. Only a single one is cut down to `task`."""
+    if len(data) == 1:
+        return [load_memes(data, task, **options)]
+    how = ReadOptions(**options)
+    return [
+        DatasetDict(_finish(tables, origin, how if _names_pictures(tables) else replace(how, image_dir=None)))
+        for tables, origin in _read_each(list(map(locate, data)), how)
+    ]
+
+
+def _read_each(sources: Sequence[Source], options: ReadOptions) -> list[tuple[dict[str, LabelledTable], Origin]]:
     """Each is read and split as it would be alone, with those of the options that concern it."""
     if not sources:
         raise UserError("Expected at least one DATA, but the list is empty.")
@@ -67,12 +78,16 @@ def _read_several(sources: Sequence[Source], options: ReadOptions) -> tuple[dict
     parts = []
     for source, own in zip(sources, each, strict=True):
         tables, origin = _read(source, replace(own, task=(), image_dir=None))
-        if own.image_dir and any(meme.image for meme in _memes(tables)) and not _has_pictures(tables):
+        if own.image_dir and _names_pictures(tables) and not _has_pictures(tables):
             tables, origin = _read(source, replace(own, task=()))
         elif not expects_images(_memes(tables), None):
             tables = {name: table.without_images() for name, table in tables.items()}
         parts.append((tables, origin))
-    tables, origin = join(parts)
+    return parts
+
+
+def _read_several(sources: Sequence[Source], options: ReadOptions) -> tuple[dict[str, LabelledTable], Origin]:
+    tables, origin = join(_read_each(sources, options))
     tasks = {task.name: task for task in next(iter(tables.values())).tasks}
     if unknown := [name for name in options.task if name not in tasks]:
         raise UserError(f"Expected the task {unknown[0]!r}, but the data has {a_few(tasks) or 'none'}. {NO_LABELS}")
@@ -87,14 +102,22 @@ def _memes(tables: Mapping[str, LabelledTable]) -> list[Meme]:
     return [meme for table in tables.values() for meme in table.memes]
 
 
+def _names_pictures(tables: Mapping[str, LabelledTable]) -> bool:
+    return any(meme.image for meme in _memes(tables))
+
+
 def _has_pictures(tables: Mapping[str, LabelledTable]) -> bool:
     return any(is_present(meme.image) for meme in _memes(tables))
 
 
 def as_loaded(memes: Dataset | Mapping[str, Dataset]) -> Dataset | Mapping[str, Dataset]:
     """What `load_memes` gave stays as it is. A data set of the user's own is read, so that its columns are found."""
-    splits = memes.values() if isinstance(memes, Mapping) else [memes]
-    return memes if any(isinstance(split, Dataset) and is_loaded(split) for split in splits) else load_memes(memes)
+    return memes if was_loaded(memes) else load_memes(memes)
+
+
+def was_loaded(data: object) -> bool:
+    splits = data.values() if isinstance(data, Mapping) else [data]
+    return any(isinstance(split, Dataset) and is_loaded(split) for split in splits)
 
 
 def load_table(path: PathName | Dataset, **options: Any) -> Dataset:

@@ -55,6 +55,20 @@ def deal(groups: np.ndarray, held_out: int, seed: int) -> list[list[int]]:
     return [np.flatnonzero(part_of[groups] == part).tolist() for part in range(held_out + 1)]
 
 
+def deal_folds(groups: np.ndarray, gold: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Each meme's fold. No group is divided, and the folds get like shares of each label, the rarest first."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    labels = np.column_stack([gold[:, np.argsort((gold == 1).sum(axis=0), kind="stable")] == 1, np.ones(len(gold))])
+    counts = np.zeros((len(sizes), labels.shape[1]))
+    np.add.at(counts, groups, labels)
+    rarest, shuffled = (counts > 0).argmax(axis=1), np.random.RandomState(seed).permutation(len(sizes))
+    dealt, fold_of = np.zeros((folds, labels.shape[1])), np.zeros(len(sizes), dtype=int)
+    for group in np.lexsort((shuffled, -sizes, rarest)):
+        fold_of[group] = np.lexsort((dealt[:, -1], dealt[:, rarest[group]]))[0]
+        dealt[fold_of[group]] += counts[group]
+    return fold_of[groups]
+
+
 def validation_name(splits: Collection[str]) -> str | None:
     """The split that chooses checkpoints and thresholds."""
     return next((name for name in ("validation", "val") if name in splits), None)

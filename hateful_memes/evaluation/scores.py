@@ -112,19 +112,23 @@ def no_better_than_constant(
     return [
         scored.task.name
         for scored in scores_by_task(tasks, scores, gold)
-        if fails_to_beat(scored, replace(scored, scores=constants[scored.rows, scored.columns]))
+        if fails_to_beat(
+            scored.task,
+            scored.resampled_roc_aucs,
+            replace(scored, scores=constants[scored.rows, scored.columns]).resampled_roc_aucs,
+        )
     ]
 
 
-def fails_to_beat(scored: TaskScores, constant: TaskScores) -> bool:
+def fails_to_beat(task: Task, resampled_roc_aucs: np.ndarray, constant: np.ndarray) -> bool:
     """Whether the 95% interval of the gain over `constant` reaches down to zero, in macro or in micro ROC AUC.
 
     Macro catches scores that only follow how common each label is. Micro catches a faint signal that is worth less
     than knowing that, as with the paper's ImgBERT on `pc` (macro 0.57, micro 0.818 against 0.82). With one label,
     micro only adds which side of 0.5 the scores lie on, so it is left out.
     """
-    macro, micro = map(measures.interval, scored.resampled_roc_aucs - constant.resampled_roc_aucs)
-    gains = (macro, micro) if len(scored.task.labels) > 1 else (macro,)
+    macro, micro = map(measures.interval, resampled_roc_aucs - constant)
+    gains = (macro, micro) if len(task.labels) > 1 else (macro,)
     return any(gain is not None and gain[0] <= 0 for gain in gains)
 
 

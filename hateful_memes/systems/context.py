@@ -138,7 +138,7 @@ class BuildContext:
         stage = Stage(
             name, model, self.tasks, inputs, lengths, self.train.gold, validate, self.validation.gold, **options
         )
-        return fit(stage, recipe, self.settings.seed, self.folder / f"{name}.safetensors")
+        return fit(stage, recipe, self.settings.seed, self.folder / self.settings.stage_file(name))
 
 
 def decoding_workers() -> int:

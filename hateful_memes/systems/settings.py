@@ -49,7 +49,8 @@ class Settings:
     def from_options(cls, systems: list[str], options: dict[str, Any]) -> "Settings":
         """None means the default. A system that is alone in the run has its `aliases` applied."""
         given = _given(systems, options)
-        return cls(**given | {name: str(value) for name, value in given.items() if isinstance(value, Path)})
+        given |= {name: str(value) for name, value in given.items() if isinstance(value, Path)}
+        return cls(**given)
 
     @property
     def loop(self) -> Recipe:

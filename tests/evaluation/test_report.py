@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from hateful_memes.evaluation.report.comparison import Benchmark, HeldOut, Run, compare
+from hateful_memes.evaluation.report.comparison import compare
 from hateful_memes.evaluation.report.document import write_report
+from hateful_memes.evaluation.report.inputs import Benchmark, Division, HeldOut, Run
 from hateful_memes.evaluation.report.published import published_figures
 from hateful_memes.models.labels import HATE, PC, Task
 
@@ -23,11 +24,10 @@ def scores(signal, seed):
     return (np.random.default_rng(100 + seed).random(GOLD.shape) + signal * GOLD) / (1 + signal)
 
 
-def benchmark(runs, **changes):
-    held_out = HeldOut("dev", [f"m{row}" for row in range(120)], TEXTS, GOLD, runs)
-    train_texts = [f" {text.upper()}" for text in TEXTS[:40]]
-    toy = Benchmark("toy", "paper", "default", False, [HATE, PC], train_texts, GOLD, [held_out], **PARTS)
-    return replace(toy, **changes)
+def benchmark(runs, held_out=None, train_gold=GOLD, **changes):
+    held_out = held_out or HeldOut([f"m{row}" for row in range(120)], TEXTS, GOLD, runs)
+    division = Division([f" {text.upper()}" for text in TEXTS[:40]], train_gold, {"dev": held_out})
+    return replace(Benchmark("toy", "paper", "default", False, [HATE, PC], [division], **PARTS), **changes)
 
 
 TXTBERT = [Run("txtbert", seed, scores(0.3, seed), thresholds=[0.6] * 6) for seed in range(3)]
@@ -38,7 +38,7 @@ RUNS = [*TXTBERT, Run("imgbert", 0, 1 - scores(0.1, 4)), Run("ensemble", 0, scor
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
-    markdown = write_report(benchmark(RUNS, is_paper_setting=True, left_out={"fusion": "no images."}), folder)
+    markdown = write_report([benchmark(RUNS, is_paper_setting=True, left_out={"fusion": "it needs images"})], folder)
     assert markdown == (folder / "report.md").read_text(encoding="utf-8")
     return folder
 
@@ -81,6 +81,46 @@ def test_differences_from_the_best_are_paired():
     assert np.ptp(paired["interval"]) < np.ptp(figures["macro_roc_auc"]["interval"]) / 5
 
 
+def divided(parts, runs):
+    """A benchmark on `hate` alone. `runs(division)` gives scores for all memes, of which it holds out `parts`."""
+    divisions = []
+    for number, rows in enumerate(parts):
+        own = [replace(run, scores=run.scores[rows, :1], thresholds=None) for run in runs(number)]
+        held_out = HeldOut(rows.tolist(), [TEXTS[row] for row in rows], GOLD[rows, :1], own)
+        divisions.append(Division([], np.delete(GOLD, rows, axis=0)[:, :1], {"dev": held_out}, number))
+    return compare(benchmark([], tasks=[HATE], divisions=divisions))["held_out"]["dev"]["tasks"]["hate"]
+
+
+def test_folds_are_scored_apart_and_averaged():
+    folds = np.split(np.arange(120), 3)
+    hate = divided(folds, lambda fold: [replace(run, scores=run.scores / 10**fold) for run in TXTBERT])
+    aucs = np.array([[hate_auc(run.scores, rows) for rows in folds] for run in TXTBERT])
+    figure = hate["systems"]["txtbert"]["macro_roc_auc"]
+    expected = aucs.mean(), aucs.mean(axis=1).std(ddof=1), aucs.mean(axis=0).std(ddof=1)
+    assert (figure["value"], figure["seed_sd"], figure["split_sd"]) == pytest.approx(expected)
+    constant = hate["systems"]["constant"]
+    assert (constant["macro_roc_auc"]["value"], *constant["macro_roc_auc"]["interval"]) == (0.5, 0.5, 0.5)
+    assert (hate["memes"], constant["labels"]["hateful"]["positives"]) == (120, GOLD[:, 0].sum())
+    assert len(hate["systems"]["txtbert-seeds"]["runs"]) == 9
+
+
+def test_holding_out_the_same_memes_again_does_not_narrow_the_interval():
+    once, thrice = (divided([np.arange(60)] * times, lambda _: TXTBERT[:1]) for times in (1, 3))
+    intervals = [each["systems"]["txtbert"]["macro_roc_auc"]["interval"] for each in (once, thrice)]
+    assert (thrice["memes"], intervals[1]) == (60, pytest.approx(intervals[0]))
+
+
+def test_a_row_is_set_against_the_baseline_with_its_own_encoder():
+    runs = [
+        Run(system, seed, scores(signal, seed), encoders={"text_model": encoder})
+        for encoder, signal in (("weak", 0.1), ("strong", 0.6))
+        for system, seed in (("txtbert", 0), ("txtbert", 1), ("ensemble", 2))
+    ]
+    hate = compare(benchmark(runs))["held_out"]["dev"]["tasks"]["hate"]
+    gain = hate["each_ensemble_minus_control"]["ensemble (strong)"]["macro_roc_auc"]["value"]
+    assert gain == pytest.approx(hate_auc(runs[5].scores) - hate_auc(runs[3].scores + runs[4].scores))
+
+
 def test_a_users_file_keeps_its_own_row_in_the_tasks_it_covers(tasks):
     assert tasks["hate"]["systems"]["txtbert (file)"]["macro_roc_auc"]["value"] == pytest.approx(hate_auc(OWN.scores))
     assert "txtbert (file)" not in tasks["pc"]["systems"]
@@ -94,7 +134,7 @@ def test_seen_and_new_texts_are_scored_apart(tasks):
 
 def test_a_task_is_compared_on_the_memes_that_are_labelled_for_it():
     gold = np.where((np.arange(120) < 20)[:, None] | (np.arange(6) > 0), np.nan, GOLD)
-    results = compare(benchmark([], held_out=[HeldOut("dev", range(120), TEXTS, gold, RUNS)]))
+    results = compare(benchmark([], HeldOut(range(120), TEXTS, gold, RUNS)))
     (hate,) = results["held_out"]["dev"]["tasks"].values()
     assert (hate["memes"], hate["memes_with_seen_text"]) == (100, 20)
     assert hate["by_seen_text"]["txtbert (file)"]["seen"]["value"] == pytest.approx(hate_auc(OWN.scores, slice(20, 40)))
@@ -104,9 +144,7 @@ def test_a_task_is_compared_on_the_memes_that_are_labelled_for_it():
 def test_error_analysis_by_hand():
     gold = np.array([[1], [1], [1], [1], [0]])
     runs = [Run("txtbert", 0, np.full((5, 1), 0.5)), Run("imgbert", 0, np.array([[0.6], [0.9], [0.5], [0.1], [0]]))]
-    results = compare(
-        benchmark([], tasks=[HATE], train_gold=gold, held_out=[HeldOut("dev", "abcde", [""] * 5, gold, runs)])
-    )
+    results = compare(benchmark([], HeldOut("abcde", [""] * 5, gold, runs), gold, tasks=[HATE]))
     assert results["held_out"]["dev"]["tasks"]["hate"]["image_help"]["imgbert"] == {
         "positives": 4,
         "share_of_positives_helped": 0.5,
@@ -119,7 +157,13 @@ def test_error_analysis_by_hand():
 @pytest.mark.parametrize("name", ["report.md", "report.html"])
 def test_reports_say_what_is_flagged_published_and_left_out(folder, name):
     report = (folder / name).read_text(encoding="utf-8")
-    for phrase in "No better than constant: ImgBERT.", "Table 1", "Table 5", "pub. 0.873", "Fusion was left out: no":
+    for phrase in (
+        "No better than constant: ImgBERT.",
+        "Table 1",
+        "Table 5",
+        "pub. 0.873",
+        "Fusion was left out, because it needs",
+    ):
         assert phrase in report
 
 
@@ -159,11 +203,9 @@ def test_users_strings_stay_text(tmp_path):
         Run(name, seed, scores(0.3, run)[:, :2])
         for run, (name, seed) in enumerate([(odd, None), ("txtbert", 0), ("imgbert", 0)])
     ]
-    held_out = HeldOut(odd, [odd] * 120, TEXTS, gold, runs)
+    division = Division(TEXTS[:40], gold, {odd: HeldOut([odd] * 120, TEXTS, gold, runs)})
     tasks = [Task(odd, (odd, "dog"))]
-    markdown = write_report(
-        Benchmark(odd, odd, odd, False, tasks, TEXTS[:40], gold, [held_out], {odd: odd}, [odd], **PARTS), tmp_path
-    )
+    markdown = write_report([Benchmark(odd, odd, odd, False, tasks, [division], {odd: odd}, [odd], **PARTS)], tmp_path)
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;i&gt;" in html and "<i>" not in html
     assert not re.search(r"<i>|\[a\]|;\||\n# c", markdown)
@@ -173,14 +215,14 @@ def test_users_strings_stay_text(tmp_path):
 
 
 def test_a_split_with_one_class_gives_a_report_without_a_ranking(tmp_path):
-    held_out = HeldOut("dev", range(120), TEXTS, np.zeros_like(GOLD), RUNS)
-    assert "cannot be ranked" in write_report(benchmark([], held_out=[held_out]), tmp_path)
+    held_out = HeldOut(range(120), TEXTS, np.zeros_like(GOLD), RUNS)
+    assert "cannot be ranked" in write_report([benchmark([], held_out)], tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on PATH")
 def test_on_a_phone_a_long_name_leaves_its_figures_in_view(tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
-    write_report(benchmark([Run("long_name_" * 12, None, scores(0.3, 0))]), tmp_path)
+    write_report([benchmark([Run("long_name_" * 12, None, scores(0.3, 0))])], tmp_path)
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]

@@ -1,7 +1,13 @@
-"""One system on one task, summed up over its seeds."""
+"""One system on one task, summed up over its seeds and over the divisions of the data.
+
+A figure is always taken on one model's scores, and then averaged. Scores of different models are never pooled: they
+lie on different scales, so that even constant scores would rank the memes.
+"""
 
 import statistics
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,8 +15,10 @@ import numpy as np
 
 from hateful_memes.evaluation import measures
 from hateful_memes.evaluation.formatting import RATES
-from hateful_memes.evaluation.scores import fails_to_beat, score_task
+from hateful_memes.evaluation.report.inputs import CONSTANT, Benchmark, Division, Run
+from hateful_memes.evaluation.scores import constant_scores, fails_to_beat, score_task
 from hateful_memes.evaluation.task_scores import TaskScores
+from hateful_memes.models.labels import Task, task_columns
 
 
 def estimate(value: float, draws: np.ndarray) -> dict[str, Any]:
@@ -19,57 +27,139 @@ def estimate(value: float, draws: np.ndarray) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
+class ComparedRun:
+    """`memes` numbers the scored memes, alike in every division. `seeds` are those of the models behind the scores."""
+
+    scored: TaskScores
+    memes: np.ndarray
+    division: Division
+    seeds: tuple[int, ...]
+
+    def among(self, kept: np.ndarray) -> "ComparedRun":
+        """For ROC AUC on some of its memes."""
+        own = self.scored
+        scored = TaskScores(own.task, own.rows[kept], own.columns, own.scores[kept], own.gold[kept])
+        return replace(self, scored=scored, memes=self.memes[kept])
+
+
+@dataclass(frozen=True)
 class ComparedSystem:
-    """The scores of each run, and the seeds of the models behind each. Its figures are means over the runs."""
+    """Its figures are means over its runs, of which it has as many in each division."""
 
     kind: Literal["trained", "file", "control", "constant"]
-    runs: list[TaskScores]
-    seeds: list[list[int]]
+    runs: list[ComparedRun]
+
+    @cached_property
+    def memes(self) -> np.ndarray:
+        return np.unique(np.concatenate([run.memes for run in self.runs]))
+
+    def of_each_meme(self, values: Callable[[ComparedRun], np.ndarray]) -> np.ndarray:
+        """For each of `memes`, the mean of its values in the runs that scored it."""
+        places = np.searchsorted(self.memes, np.concatenate([run.memes for run in self.runs]))
+        return np.bincount(places, np.concatenate(list(map(values, self.runs)))) / np.bincount(places)
+
+    def among(self, kept: Mapping[Division, np.ndarray]) -> "ComparedSystem":
+        return replace(self, runs=[run.among(kept[run.division]) for run in self.runs])
 
     @cached_property
     def roc_aucs(self) -> np.ndarray:
         """Macro and micro ROC AUC, `[2]`."""
-        return np.mean([run.roc_aucs(measures.each_once(len(run.gold)))[:, 0] for run in self.runs], axis=0)
+        return _mean_of_defined(self._roc_aucs(measures.each_once(len(self.memes))))[:, 0]
 
     @property
     def resampled_roc_aucs(self) -> np.ndarray:
-        return np.mean([run.resampled_roc_aucs for run in self.runs], axis=0)
+        return _mean_of_defined(self._resampled)
 
-    def figures(self, constant: TaskScores) -> dict[str, Any]:
-        runs = [
+    @cached_property
+    def _resampled(self) -> np.ndarray:
+        """A meme that several divisions hold out is drawn for all of them at once, since it is still one meme."""
+        cells = np.empty((len(self.memes), len(self.runs[0].scored.task.labels)))
+        return np.concatenate([self._roc_aucs(counts) for counts in measures.resamples(cells)], axis=2)
+
+    def _roc_aucs(self, counts: np.ndarray) -> np.ndarray:
+        """`[runs, 2, draws]`"""
+        return np.stack([run.scored.roc_aucs(counts[np.searchsorted(self.memes, run.memes)]) for run in self.runs])
+
+    def figures(self, constant: "ComparedSystem") -> dict[str, Any]:
+        failing = self._failing_seeds(constant)
+        runs: list[dict[str, Any]] = [
             {
-                "seeds": seeds,
-                "no_better_than_constant": self.kind != "constant" and fails_to_beat(run, constant),
-                **score_task(run),
+                "seeds": list(run.seeds),
+                "split_seed": run.division.split_seed,
+                "fold": run.division.fold,
+                "no_better_than_constant": run.seeds in failing,
+                **score_task(run.scored),
             }
-            for run, seeds in zip(self.runs, self.seeds, strict=True)
+            for run in self.runs
         ]
         macro, micro = map(estimate, self.roc_aucs, self.resampled_roc_aucs)
         rates = [key for key in RATES if all(key in run for run in runs)]
         return {
             "kind": self.kind,
-            "macro_roc_auc": {**macro, "seed_sd": _spread(runs, "macro_roc_auc")},
-            "roc_auc": {**micro, "seed_sd": _spread(runs, "roc_auc")},
-            **{key: {"value": _mean(runs, key), "seed_sd": _spread(runs, key)} for key in (*rates, "f1_micro")},
-            "no_better_than_constant": any(run["no_better_than_constant"] for run in runs),
+            "macro_roc_auc": {**macro, **self._spreads(runs, "macro_roc_auc")},
+            "roc_auc": {**micro, **self._spreads(runs, "roc_auc")},
+            **{key: {"value": _mean(runs, key), **self._spreads(runs, key)} for key in (*rates, "f1_micro")},
+            "no_better_than_constant": bool(failing),
             "labels": {
                 label: {
-                    **first,
                     **{key: _mean([run["labels"][label] for run in runs], key) for key in ("roc_auc", "f1")},
+                    "positives": self._positives(column),
                 }
-                for label, first in runs[0]["labels"].items()
+                for column, label in enumerate(runs[0]["labels"])
             },
             "runs": runs,
         }
 
+    def _positives(self, column: int) -> int:
+        return int(self.of_each_meme(lambda run: run.scored.reported_gold[:, column]).sum())
+
+    def _failing_seeds(self, constant: "ComparedSystem") -> set[tuple[int, ...]]:
+        """A seed is judged on all divisions together, as one fold alone has too few memes to show a gain."""
+
+        def fails(seeds: tuple[int, ...]) -> bool:
+            own = _mean_of_defined(self._resampled[[run.seeds == seeds for run in self.runs]])
+            return fails_to_beat(self.runs[0].scored.task, own, constant.resampled_roc_aucs)
+
+        return set() if self.kind == "constant" else set(filter(fails, {run.seeds for run in self.runs}))
+
+    def _spreads(self, figures: list[dict[str, Any]], key: str) -> dict[str, float | None]:
+        return {
+            "seed_sd": _spread(figures, key, [run.seeds for run in self.runs]),
+            "split_sd": _spread(figures, key, [run.division for run in self.runs]),
+        }
+
+
+def compared_systems(benchmark: Benchmark, split: str, task: Task) -> dict[str, ComparedSystem]:
+    """The rows that cover a task, then constant scores. There are none if no meme of the split is labelled for it."""
+    columns, numbers = task_columns(benchmark.tasks)[task], dict[Hashable, int]()
+    taken = {CONSTANT, *benchmark.controls.values(), *benchmark.trained}
+    systems: dict[str, ComparedSystem] = {}
+    for division in (each for each in benchmark.divisions if split in each.held_out):
+        held_out = division.held_out[split]
+        memes = np.array([numbers.setdefault(meme, len(numbers)) for meme in held_out.memes])
+        constant = Run(CONSTANT, None, constant_scores(division.train_gold, len(memes)))
+        for run in (*held_out.runs, constant):
+            if np.isnan(run.scores[:, columns]).all() or not len((own := run.on(task, columns, held_out.gold)).rows):
+                continue
+            kind: Any = "constant" if run is constant else "file" if run.seed is None else "trained"
+            name = f"{run.name} (file)" if kind == "file" and run.name in taken else run.name
+            compared = ComparedRun(own, memes[own.rows], division, () if run.seed is None else (run.seed,))
+            systems.setdefault(name, ComparedSystem(kind, [])).runs.append(compared)
+    return systems
+
+
+def _mean_of_defined(values: np.ndarray) -> np.ndarray:
+    return measures.ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
+
 
 def _mean(runs: list[dict[str, Any]], key: str) -> float | None:
-    return statistics.fmean(values) if (values := _defined(runs, key)) else None
+    return statistics.fmean(values) if (values := [run[key] for run in runs if run[key] is not None]) else None
 
 
-def _spread(runs: list[dict[str, Any]], key: str) -> float | None:
-    return statistics.stdev(values) if len(values := _defined(runs, key)) > 1 else None
-
-
-def _defined(runs: list[dict[str, Any]], key: str) -> list[float]:
-    return [run[key] for run in runs if run[key] is not None]
+def _spread(runs: list[dict[str, Any]], key: str, groups: list[Hashable]) -> float | None:
+    """The standard deviation of the groups' means."""
+    members = defaultdict(list)
+    for run, group in zip(runs, groups, strict=True):
+        members[group].append(run)
+    means = [mean for own in members.values() if (mean := _mean(own, key)) is not None]
+    return statistics.stdev(means) if len(means) > 1 else None

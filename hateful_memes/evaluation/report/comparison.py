@@ -1,163 +1,118 @@
 """Compare systems on the same held-out memes. `compare` gives all the figures of a benchmark, ready for JSON."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from hateful_memes.evaluation import measures
-from hateful_memes.evaluation.report.compared_system import ComparedSystem, estimate
+from hateful_memes.evaluation.report.compared_system import ComparedSystem, compared_systems, estimate
 from hateful_memes.evaluation.report.error_analysis import by_seen_text, image_help, seen_in_training
+from hateful_memes.evaluation.report.inputs import CONSTANT, Benchmark, Division, Transfer
 from hateful_memes.evaluation.report.published import published_figures
-from hateful_memes.evaluation.scores import constant_scores
-from hateful_memes.evaluation.task_scores import EmptyScores, TaskScores, scores_by_task
-from hateful_memes.models.labels import Task
-
-CONSTANT = "constant"
-
-
-@dataclass(frozen=True)
-class Run:
-    """One model's scores `[memes, labels]`, NaN throughout a task that it does not cover.
-
-    `system` is a `--system` name, or the name of a user's own predictions, whose `seed` is None. `thresholds` is
-    `[labels]`, or `[memes, labels]` where the scores come from several folds' models.
-    """
-
-    system: str
-    seed: int | None
-    scores: np.ndarray
-    empty_scores: EmptyScores | None = None
-    thresholds: Sequence[float] | np.ndarray | None = None
-
-    def on(self, task: Task, columns: slice, gold: np.ndarray) -> TaskScores:
-        thresholds = None if self.thresholds is None else np.asarray(self.thresholds)[..., columns]
-        return scores_by_task([task], self.scores[:, columns], gold[:, columns], self.empty_scores, thresholds)[0]
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """A split that chose nothing, and every run's scores on it."""
-
-    name: str
-    ids: Sequence[str | int | None]
-    texts: Sequence[str | None]
-    gold: np.ndarray
-    runs: list[Run]
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    """`is_paper_setting` says that data and split are the paper's; `left_out` gives the reason for each system.
-
-    The systems in `add_the_image` are set against `text_baseline`, and `ensemble` against two of its seeds.
-    """
-
-    data_name: str
-    split: str
-    recipe: str
-    is_paper_setting: bool
-    tasks: Sequence[Task]
-    train_texts: Sequence[str | None]
-    train_gold: np.ndarray
-    held_out: list[HeldOut]
-    left_out: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    titles: Mapping[str, str] = field(default_factory=dict)
-    text_baseline: str = ""
-    add_the_image: Sequence[str] = ()
-    ensemble: str = ""
-
-    @property
-    def control(self) -> str:
-        return f"{self.text_baseline}-seeds"
-
-    def title(self, system: str) -> str:
-        if system == self.control:
-            return f"Two {self.title(self.text_baseline)} seeds"
-        return {CONSTANT: "Constant scores", **self.titles}.get(system, system)
 
 
 def compare(benchmark: Benchmark) -> dict[str, Any]:
+    divisions = benchmark.divisions
     return {
         "data": benchmark.data_name,
         "split": benchmark.split,
+        "split_seeds": list(dict.fromkeys(division.split_seed for division in divisions)),
+        "folds": divisions[-1].fold,
         "recipe": benchmark.recipe,
-        "training_memes": len(benchmark.train_gold),
+        "training_memes": round(np.mean([len(division.train_gold) for division in divisions])),
         "resamples": measures.RESAMPLES,
         "left_out": benchmark.left_out,
         "notes": benchmark.notes,
-        "held_out": {held_out.name: _compare_on(benchmark, held_out) for held_out in benchmark.held_out},
+        "held_out": {split: _compare_on(benchmark, split) for split in benchmark.splits},
     }
 
 
-def _compare_on(benchmark: Benchmark, held_out: HeldOut) -> dict[str, Any]:
-    seen = seen_in_training(held_out.texts, benchmark.train_texts)
-    constants = constant_scores(benchmark.train_gold, len(held_out.gold))
-    tasks = {}
-    for constant in scores_by_task(benchmark.tasks, constants, held_out.gold):
-        task, rows = constant.task, constant.rows
-        if not len(rows):
-            continue
-        systems = _compared_systems(benchmark, held_out, constant)
-        ids = [held_out.ids[row] for row in rows]
-        tasks[task.name] = {
-            "memes": len(rows),
-            "memes_with_seen_text": int(seen[rows].sum()),
-            **_ranking(systems, constant),
-            "ensemble_minus_control": _difference(systems[benchmark.ensemble], systems[benchmark.control])
-            if benchmark.control in systems and _trained(systems, benchmark.ensemble)
-            else None,
-            "published": published_figures(task.name) if benchmark.is_paper_setting else {},
-            "by_seen_text": by_seen_text(systems, seen[rows]),
-            "image_help": {
-                name: image_help(systems[name], systems[benchmark.text_baseline], ids)
-                for name in benchmark.add_the_image
-                if _trained(systems, name, benchmark.text_baseline)
-            },
-        }
-    return {"memes": len(seen), "memes_with_seen_text": int(seen.sum()), "tasks": tasks}
-
-
-def _compared_systems(benchmark: Benchmark, held_out: HeldOut, constant: TaskScores) -> dict[str, ComparedSystem]:
-    """The systems that cover one task, then the control for the ensemble, then constant scores."""
-    runs, columns = held_out.runs, constant.columns
-    taken = {CONSTANT, benchmark.control, *(run.system for run in runs if run.seed is not None)}
-    by_system: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        if not np.isnan(run.scores[:, columns]).all():
-            by_system[f"{run.system} (file)" if run.seed is None and run.system in taken else run.system].append(run)
-    systems = {
-        name: ComparedSystem(
-            "file" if own[0].seed is None else "trained",
-            [run.on(constant.task, columns, held_out.gold) for run in own],
-            [[] if run.seed is None else [run.seed] for run in own],
-        )
-        for name, own in by_system.items()
+def transfer_figures(transfer: Transfer) -> dict[str, Any]:
+    """Each row of the training data set has either figures, under `systems`, or a reason, under `empty`."""
+    scored, (shared,) = transfer.scored, transfer.scored.tasks
+    systems = compared_systems(scored, transfer.split, shared) if shared.labels else {}
+    constant = systems.pop(CONSTANT, None)
+    return {
+        "trained_on": scored.data_name,
+        "tested_on": transfer.target,
+        "split": transfer.split,
+        "task": transfer.task.name,
+        "labels": list(shared.labels),
+        "unshared_labels": [label for label in transfer.task.labels if label not in shared.labels],
+        "memes": len(constant.memes) if constant else 0,
+        "memes_left_out": transfer.left_out,
+        "systems": {name: system.figures(constant) for name, system in systems.items() if constant},
+        "empty": {name: "trained on all these memes" for name in scored.trained if name not in systems}
+        | dict(transfer.obstacles),
     }
-    if _trained(systems, benchmark.text_baseline) and len(systems[benchmark.text_baseline].runs) > 1:
-        systems[benchmark.control] = _seed_ensembles(systems[benchmark.text_baseline])
-    return {**systems, CONSTANT: ComparedSystem("constant", [constant], [[]])}
 
 
-def _trained(systems: dict[str, ComparedSystem], *names: str) -> bool:
-    return all(name in systems and systems[name].kind == "trained" for name in names)
+def _compare_on(benchmark: Benchmark, split: str) -> dict[str, Any]:
+    parts = {division: division.held_out[split] for division in benchmark.divisions if split in division.held_out}
+    seen = {division: seen_in_training(part.texts, division.train_texts) for division, part in parts.items()}
+    tasks = {
+        task.name: _compare_systems(benchmark, split, systems, seen)
+        for task in benchmark.tasks
+        if (systems := compared_systems(benchmark, split, task))
+    }
+    return {
+        "memes": len({meme for part in parts.values() for meme in part.memes}),
+        "memes_with_seen_text": len({meme for key, part in parts.items() for meme in compress(part.memes, seen[key])}),
+        "tasks": tasks,
+    }
+
+
+def _compare_systems(
+    benchmark: Benchmark, split: str, systems: dict[str, ComparedSystem], is_seen: Mapping[Division, np.ndarray]
+) -> dict[str, Any]:
+    constant = systems.pop(CONSTANT)
+    for baseline, control in benchmark.controls.items():
+        if baseline in systems and len({run.seeds for run in systems[baseline].runs}) > 1:
+            systems[control] = _seed_ensembles(systems[baseline])
+    systems[CONSTANT] = constant
+    seen = {run.division: is_seen[run.division][run.scored.rows] for run in constant.runs}
+    ids = {
+        meme: run.division.held_out[split].ids[row]
+        for run in constant.runs
+        for meme, row in zip(run.memes, run.scored.rows, strict=True)
+    }
+    against_controls = {
+        name: _difference(systems[name], systems[control])
+        for name in benchmark.rows_of(benchmark.ensemble)
+        if name in systems and (control := benchmark.controls.get(benchmark.baseline_for(name), "")) in systems
+    }
+    return {
+        "memes": len(constant.memes),
+        "memes_with_seen_text": len(constant.among(seen).memes),
+        **_ranking(systems, constant),
+        "ensemble_minus_control": next(iter(against_controls.values()), None),
+        "each_ensemble_minus_control": against_controls,
+        "published": published_figures(constant.runs[0].scored.task.name) if benchmark.is_paper_setting else {},
+        "by_seen_text": by_seen_text(systems, seen),
+        "image_help": {
+            name: image_help(systems[name], systems[baseline], [ids[meme] for meme in constant.memes])
+            for name in benchmark.rows_of(*benchmark.add_the_image)
+            if name in systems and (baseline := benchmark.baseline_for(name)) in systems
+        },
+    }
 
 
 def _seed_ensembles(system: ComparedSystem) -> ComparedSystem:
     """Each seed averaged with the next. The ensemble has two members, and a control with more would be unfair to it."""
-    runs, seeds = system.runs, system.seeds
-    pairs = sorted({tuple(sorted((run, (run + 1) % len(runs)))) for run in range(len(runs))})
-    return ComparedSystem(
-        "control",
-        [replace(runs[a], scores=(runs[a].scores + runs[b].scores) / 2, thresholds=None) for a, b in pairs],
-        [seeds[a] + seeds[b] for a, b in pairs],
-    )
+    means = []
+    for division in dict.fromkeys(run.division for run in system.runs):
+        runs = [run for run in system.runs if run.division is division]
+        for a, b in sorted({tuple(sorted((run, (run + 1) % len(runs)))) for run in range(len(runs))}):
+            first, second = runs[a].scored, runs[b].scored
+            scored = replace(first, scores=(first.scores + second.scores) / 2, thresholds=None)
+            means.append(replace(runs[a], scored=scored, seeds=runs[a].seeds + runs[b].seeds))
+    return ComparedSystem("control", means)
 
 
-def _ranking(systems: dict[str, ComparedSystem], constant: TaskScores) -> dict[str, Any]:
+def _ranking(systems: dict[str, ComparedSystem], constant: ComparedSystem) -> dict[str, Any]:
     """Every system's figures, and its paired difference from the one with the highest macro ROC AUC."""
     best = max(systems, key=lambda name: np.nan_to_num(systems[name].roc_aucs[0]))
     ranked = not np.isnan(systems[best].roc_aucs[0])

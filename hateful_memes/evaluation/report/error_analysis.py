@@ -8,6 +8,7 @@ import numpy as np
 from hateful_memes.data.fingerprints import text_key
 from hateful_memes.evaluation import measures
 from hateful_memes.evaluation.report.compared_system import ComparedSystem, estimate
+from hateful_memes.evaluation.report.inputs import Division
 
 EXTREMES = 5
 
@@ -19,7 +20,8 @@ def image_help(
 
     A system that merely scores everything higher is nearer on all positives, so the negatives' share is given too.
     """
-    gain, positive = _errors(text_only) - _errors(with_image), text_only.runs[0].gold.sum(axis=1) > 0
+    gain = _errors(text_only) - _errors(with_image)
+    positive = text_only.of_each_meme(lambda run: run.scored.gold.sum(axis=1)) > 0
     worst_first = [row for row in np.argsort(gain, kind="stable") if positive[row]]
     return {
         "positives": int(positive.sum()),
@@ -31,8 +33,8 @@ def image_help(
 
 
 def _errors(system: ComparedSystem) -> np.ndarray:
-    """Each meme's distance from its gold labels, averaged over labels and seeds."""
-    return np.mean([np.abs(run.scores - run.gold) for run in system.runs], axis=(0, 2))
+    """Each meme's distance from its gold labels, averaged over labels and runs."""
+    return system.of_each_meme(lambda run: np.abs(run.scored.scores - run.scored.gold).mean(axis=1))
 
 
 def seen_in_training(texts: Sequence[str | None], train_texts: Sequence[str | None]) -> np.ndarray:
@@ -40,22 +42,19 @@ def seen_in_training(texts: Sequence[str | None], train_texts: Sequence[str | No
     return np.array([text_key(text) in known for text in texts], dtype=bool)
 
 
-def by_seen_text(systems: Mapping[str, ComparedSystem], seen: np.ndarray) -> dict[str, dict[str, Any]]:
+def by_seen_text(
+    systems: Mapping[str, ComparedSystem], seen: Mapping[Division, np.ndarray]
+) -> dict[str, dict[str, Any]]:
     """Each system's macro ROC AUC on the memes whose text occurs in training, and on the rest."""
-    if seen.all() or not seen.any():
+    parts = {"seen": seen, "unseen": {division: ~own for division, own in seen.items()}}
+    if not all(any(map(np.any, kept.values())) for kept in parts.values()):
         return {}
     return {
-        name: {"seen": _macro_roc_auc(system, seen), "unseen": _macro_roc_auc(system, ~seen)}
+        name: {part: _macro_roc_auc(system.among(kept)) for part, kept in parts.items()}
         for name, system in systems.items()
         if system.kind != "constant"
     }
 
 
-def _macro_roc_auc(system: ComparedSystem, rows: np.ndarray) -> dict[str, Any]:
-    gold = system.runs[0].gold[rows]
-
-    def over_seeds(counts: np.ndarray) -> np.ndarray:
-        return np.mean([measures.macro_roc_auc(run.scores[rows], gold, counts) for run in system.runs], axis=0)
-
-    draws = np.concatenate([over_seeds(counts) for counts in measures.resamples(gold)])
-    return estimate(over_seeds(measures.each_once(len(gold)))[0], draws)
+def _macro_roc_auc(system: ComparedSystem) -> dict[str, Any]:
+    return estimate(system.roc_aucs[0], system.resampled_roc_aucs[0])

@@ -4,11 +4,11 @@ import csv
 import io
 from collections.abc import Sequence
 
-from hateful_memes.evaluation.report.blocks import Cell, Table
+from hateful_memes.evaluation.report.blocks import Cell, Place, Table
 from hateful_memes.runtime.spreadsheet import safe_cell
 
-PlacedTable = tuple[str, str, Table]
-"""A table after the names of its split and its task."""
+PlacedTable = tuple[Place | None, Table]
+"""A table after its place. One without has a place for each column."""
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -33,9 +33,10 @@ _LATEX_TABLE = r"""
 
 def to_latex(tables: Sequence[PlacedTable]) -> str:
     text = "% These tables need \\usepackage{booktabs, graphicx}.\n"
-    for split, task, table in tables:
+    for place, table in tables:
+        where = f"Task {place.task} on {place.data}, {place.split}. " if place else ""
         text += _LATEX_TABLE % (
-            _escape(f"Task {task} on {split}. {table.caption}."),
+            _escape(f"{where}{table.caption}."),
             "".join("r" if cell.number else "l" for cell in table.rows[0]),
             " & ".join(map(_escape, table.header)),
             " \\\\\n".join(" & ".join(map(_latex_cell, row)) for row in table.rows),
@@ -47,21 +48,22 @@ def to_csv(tables: Sequence[PlacedTable]) -> str:
     """A line for each cell, with its figures as numbers. A cell's words are in `note`."""
     text = io.StringIO()
     lines = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    lines.writerow(["split", "task", "table", "row", "column", "value", "seed_sd", "low", "high", "note"])
-    for split, task, table in tables:
+    lines.writerow([*Place._fields, "table", "row", "column", "value", "seed_sd", "split_sd", "low", "high", "note"])
+    for place, table in tables:
         for name, *cells in table.rows:
-            for column, cell in zip(table.header[1:], cells, strict=True):
-                place = map(safe_cell, (split, task, table.caption, name.text, column))
-                words = [cell.text if cell.value is None else "", "" if cell.interval else cell.detail]
-                note = safe_cell(", ".join(filter(None, words)))
+            places = [place] * len(cells) if place else table.places
+            for own, column, cell in zip(places, table.header[1:], cells, strict=True):
+                names = map(safe_cell, (*own, table.caption, name.text, column))
+                words = [cell.text if cell.value is None else "", "" if cell.interval else cell.detail, cell.note]
+                figures = [cell.value, cell.seed_sd, cell.split_sd, *(cell.interval or (None, None))]
                 if cell.text:
-                    lines.writerow([*place, cell.value, cell.seed_sd, *(cell.interval or (None, None)), note])
+                    lines.writerow([*names, *figures, safe_cell(", ".join(filter(None, words)))])
     return text.getvalue()
 
 
 def _latex_cell(cell: Cell) -> str:
     text = f"\\textbf{{{_escape(cell.text)}}}" if cell.strong else _escape(cell.text)
-    return f"{text} {{\\scriptsize ({_escape(cell.detail)})}}" if cell.detail else text
+    return f"{text} {{\\scriptsize ({_escape('; '.join(cell.small_print))})}}" if cell.small_print else text
 
 
 def _escape(text: str) -> str:

@@ -6,20 +6,25 @@ from typing import Any
 
 from hateful_memes.evaluation.formatting import RATES, format_figure
 from hateful_memes.evaluation.report import published
-from hateful_memes.evaluation.report.blocks import Block, Cell, Heading, Paragraph, Table
-from hateful_memes.evaluation.report.comparison import CONSTANT, Benchmark
+from hateful_memes.evaluation.report.blocks import Block, Cell, Heading, Paragraph, Place, Table, estimate_cell
+from hateful_memes.evaluation.report.inputs import CONSTANT, Benchmark
 from hateful_memes.evaluation.report.plots import Panel, Plot
 from hateful_memes.models.labels import HATE
 
 
 @dataclass(frozen=True)
 class TaskReport:
-    """`figures` is the task's part of `compare`'s result."""
+    """`figures` is the task's part of `compare`'s result. `level` is that of the section's heading."""
 
     benchmark: Benchmark
     task: str
     split: str
     figures: dict[str, Any]
+    level: int = 2
+
+    @property
+    def place(self) -> Place:
+        return Place(self.benchmark.data_name, self.split, self.task)
 
     @property
     def memes(self) -> int:
@@ -56,11 +61,12 @@ class TaskReport:
         )
 
     def blocks(self) -> Iterator[Block]:
-        yield Heading(2, self.heading)
+        yield Heading(self.level, self.heading)
         if self.figures["best"]:
             yield self._ranking_plot()
         yield self._ranking_table()
-        yield from self._control()
+        for name, difference in self.figures["each_ensemble_minus_control"].items():
+            yield from self._control(name, difference["macro_roc_auc"])
         if self.figures["published"]:
             yield self._published_table()
         if len(self.systems[CONSTANT]["labels"]) > 1 and self.task != HATE.name:
@@ -71,8 +77,8 @@ class TaskReport:
 
     def _name(self, system: str) -> Cell:
         figures = self.systems[system]
-        runs = len(figures["runs"])
-        details = {"file": "own predictions", "control": "control", "trained": f"{runs} seeds" if runs > 1 else ""}
+        seeds = len({tuple(run["seeds"]) for run in figures["runs"]})
+        details = {"file": "own predictions", "control": "control", "trained": f"{seeds} seeds" if seeds > 1 else ""}
         return Cell(self.title(system), details.get(figures["kind"], ""), number=False)
 
     def _plot_rows(self, names: list[str]) -> list[tuple[str, str]]:
@@ -82,7 +88,8 @@ class TaskReport:
         return [(self.title(name), "muted" if name == CONSTANT else colour(name)) for name in names]
 
     def _published(self, system: str) -> dict[str, Any]:
-        return self.figures["published"].get(system, {}) if self.systems[system]["kind"] == "trained" else {}
+        run = self.benchmark.trained.get(system)
+        return self.figures["published"].get(run.system, {}) if run else {}
 
     def _ranking_plot(self) -> Plot:
         names, systems = list(self.systems), self.systems.values()
@@ -104,15 +111,15 @@ class TaskReport:
         best, rows = self.figures["best"], []
         rates = [key for key in RATES if any(key in system for system in self.systems.values())]
         for name, system in self.systems.items():
-            gap = _estimate(system["difference_from_best"]["macro_roc_auc"], sign="+") if best else Cell()
+            gap = estimate_cell(system["difference_from_best"]["macro_roc_auc"], sign="+") if best else Cell()
             rows.append(
                 [
                     self._name(name),
-                    _estimate(system["macro_roc_auc"], strong=name == best),
+                    estimate_cell(system["macro_roc_auc"], strong=name == best),
                     Cell("best") if name == best else gap,
-                    *(_estimate(system[key]) if key in system else Cell() for key in rates),
-                    _estimate(system["roc_auc"]),
-                    _estimate(system["f1_micro"]),
+                    *(estimate_cell(system[key]) if key in system else Cell() for key in rates),
+                    estimate_cell(system["roc_auc"]),
+                    estimate_cell(system["f1_micro"]),
                     _flag(system["runs"]),
                 ]
             )
@@ -121,17 +128,15 @@ class TaskReport:
         shown = len(header) if any(row[-1].text for row in rows) else -1
         return Table(f"All {self.memes:,} memes", header[:shown], [row[:shown] for row in rows])
 
-    def _control(self) -> Iterator[Block]:
-        difference = self.figures["ensemble_minus_control"]
-        if not difference or not difference["macro_roc_auc"]["interval"]:
+    def _control(self, name: str, gain: Mapping[str, Any]) -> Iterator[Block]:
+        if not gain["interval"]:
             return
-        gain = difference["macro_roc_auc"]
         if _reaches_zero(gain):
             verdict = "this does not show that the image adds more than averaging does"
         else:
             verdict = "the image adds more than averaging does" if gain["value"] > 0 else "a second seed adds more"
         low, high = gain["interval"]
-        ensemble, baseline = map(self.title, (self.benchmark.ensemble, self.benchmark.text_baseline))
+        ensemble, baseline = map(self.title, (name, self.benchmark.baseline_for(name)))
         yield Paragraph(
             f"Averaging any two models reduces noise, so the {ensemble}'s control is the mean of two {baseline} seeds. "
             f"The {ensemble} differs from it by {gain['value']:+.3f} ({low:+.3f} to {high:+.3f}) in macro ROC AUC: "
@@ -140,11 +145,12 @@ class TaskReport:
 
     def _published_table(self) -> Table:
         rows = []
-        for name, theirs in self.figures["published"].items():
-            ours = self.systems[name] if name in self.systems and self._published(name) else None
-            rows.append([Cell(self.benchmark.title(name), number=False)])
-            for key in "roc_auc", "f1_micro":
-                rows[-1] += [_figure(ours[key]["value"]) if ours else Cell("not run"), _figure(theirs[key])]
+        for system, theirs in self.figures["published"].items():
+            for name in self.benchmark.rows_of(system) or [system]:
+                ours = self.systems[name] if name in self.systems and self._published(name) else None
+                rows.append([Cell(self.benchmark.title(name), number=False)])
+                for key in "roc_auc", "f1_micro":
+                    rows[-1] += [_figure(ours[key]["value"]) if ours else Cell("not run"), _figure(theirs[key])]
         header = ["System", "Micro ROC AUC here", "Micro ROC AUC published", "Micro F1 here", "Micro F1 published"]
         return Table(f"Beside the paper's Table {published.TASK_TABLES[self.task]}", header, rows)
 
@@ -163,7 +169,7 @@ class TaskReport:
         return Table(caption, ["Label", "Positives", *map(self.title, self.systems)], rows, folded=key != "roc_auc")
 
     def _seen_text(self) -> Iterator[Block]:
-        yield Heading(3, "Text that also occurs in training")
+        yield Heading(self.level + 1, "Text that also occurs in training")
         parts, seen = self.figures["by_seen_text"], self.figures["memes_with_seen_text"]
         yield Paragraph(
             f"{seen:,} of the {self.memes:,} memes have the text of a training meme."
@@ -175,24 +181,24 @@ class TaskReport:
             panels = [Panel(title, [parts[name][part] for name in names], 0.5) for part, title in titles.items()]
             caption = "Macro ROC AUC with 95% intervals. Dashes mark chance."
             yield Plot(caption, self._plot_rows(names), panels, same_scale=True)
-            rows = [[self._name(name), *(_estimate(parts[name][part]) for part in titles)] for name in names]
+            rows = [[self._name(name), *(estimate_cell(parts[name][part]) for part in titles)] for name in names]
             yield Table("Macro ROC AUC on seen and new text", ["System", *titles.values()], rows, folded=True)
 
     def _image_help(self) -> Iterator[Block]:
         if not self.figures["image_help"]:
             return
-        yield Heading(3, "Where the image helps")
+        yield Heading(self.level + 1, "Where the image helps")
         text = (
             "The image helps on a meme when a system that uses it scores nearer the truth than "
-            f"{self.title(self.benchmark.text_baseline)} does. Positive memes have at least one label. A system that "
-            "only scores everything higher helps on those alone."
+            f"{self.benchmark.title(self.benchmark.text_baseline)} does. Positive memes have at least one label. "
+            "A system that only scores everything higher helps on those alone."
         )
         if self.figures["published"] and self.task == HATE.name:
             text += f" Published: {published.IMAGE_HELP}"
         yield Paragraph(text)
         rows = [
             [
-                Cell(self.benchmark.title(name), number=False),
+                Cell(self.benchmark.title(name), self._against(name), number=False),
                 *(_share(helped[f"share_of_{memes}_helped"]) for memes in ("positives", "negatives")),
                 *(Cell(", ".join(helped[ids]) or "none", number=False) for ids in ("helped_most", "hurt_most")),
             ]
@@ -200,6 +206,10 @@ class TaskReport:
         ]
         header = ["System", "Positives helped", "Negatives helped", "Helped most (ids)", "Hurt most (ids)"]
         yield Table("The share of memes helped, and the positives at both extremes", header, rows)
+
+    def _against(self, name: str) -> str:
+        baseline = self.benchmark.baseline_for(name)
+        return "" if baseline == self.benchmark.text_baseline else f"against {self.title(baseline)}"
 
 
 def _reaches_zero(difference: Mapping[str, Any]) -> bool:
@@ -215,16 +225,8 @@ def _share(value: float | None) -> Cell:
     return _figure(None) if value is None else Cell(f"{value:.0%}", value=value)
 
 
-def _estimate(estimate: Mapping[str, Any], sign: str = "", strong: bool = False) -> Cell:
-    if estimate["value"] is None:
-        return _figure(None)
-    spread = f" ±{estimate['seed_sd']:.3f}" if estimate.get("seed_sd") else ""
-    low, high = estimate.get("interval") or (0, 0)
-    interval = f"{low:{sign}.3f} to {high:{sign}.3f}" if low < high else ""
-    return Cell(f"{estimate['value']:{sign}.3f}{spread}", interval, strong, **estimate)
-
-
 def _flag(runs: list[dict[str, Any]]) -> Cell:
-    failed = sum(run["no_better_than_constant"] for run in runs)
-    detail = f"{failed} of {len(runs)} runs" if 0 < failed < len(runs) else ""
+    fails = {tuple(run["seeds"]): run["no_better_than_constant"] for run in runs}
+    failed = sum(fails.values())
+    detail = f"{failed} of {len(fails)} runs" if 0 < failed < len(fails) else ""
     return Cell("no better than constant" if failed else "", detail, warning=True, number=False)
