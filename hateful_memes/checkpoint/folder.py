@@ -29,6 +29,7 @@ from hateful_memes.models.hub_publishing import ENDPOINT_FILES
 from hateful_memes.models.hub_repository import TRAINED_ON_FILE
 from hateful_memes.models.memory import MEMORY_FILES
 from hateful_memes.models.modeling_base import require_all_weights
+from hateful_memes.models.onnx_files import ONNX_SETTINGS
 from hateful_memes.models.outdated import CONFIG_FILE, TRAINER_FILE, corrections, fingerprints
 from hateful_memes.models.processor import MemeProcessor
 from hateful_memes.models.tensor_files import apply_umask
@@ -110,6 +111,8 @@ def _config_and_corrections(name: str | os.PathLike[str], **hub_options: Any) ->
     if (folder / _WRITTEN / CONFIG_FILE).exists():  # A save was killed in its last moment, or is in it now.
         with locked(folder, wait=5):
             _move_in(folder)
+    if (folder / ONNX_SETTINGS).exists() and not (folder / CONFIG_FILE).exists():
+        raise UserError(f"Expected a checkpoint, but {name} is an ONNX export. Give the model that it was made from.")
     advice = "Give a folder that `hateful-memes train` wrote, the Hub id of one, or the name starter."
     if folder.exists() and not (folder / CONFIG_FILE).is_file():
         raise UserError(f"Expected a checkpoint, but {name} holds no {CONFIG_FILE}. {advice}")

@@ -49,6 +49,11 @@ def is_encoder(module: nn.Module) -> bool:
     return inside == [module]
 
 
+def longest(mask: Tensor) -> int | None:
+    """Where a `[batch, length]` mask can be cut. A traced graph cuts nothing: its shapes cannot depend on values."""
+    return None if torch.compiler.is_exporting() else int(mask.sum(1).max())
+
+
 def compute_only_cls(encoder: PreTrainedModel) -> None:
     """Where only `[CLS]` is read, spare the other tokens the last feed-forward layer. The result is the same."""
     if encoder.config.model_type in ("bert", "roberta", "xlm-roberta", "electra"):

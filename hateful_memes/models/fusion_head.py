@@ -52,6 +52,8 @@ class FusionHead(nn.Module):
     def terms(self, joint: Tensor) -> Tensor:
         """`[batch, terms]`: the balanced vector, then the product of every two of its components."""
         balanced = self.balanced(joint)
+        if not self.components.shape[1]:  # The ONNX exporter fails on empty tensors.
+            return balanced
         reduced = balanced @ self.components.float()
         first, second = torch.triu_indices(reduced.shape[1], reduced.shape[1], device=joint.device)
         products = reduced[:, first] * reduced[:, second] * torch.where(first == second, 1, 2**0.5)

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from .encoders import Frozen, Tokens, exact_convolutions
-
-NO_SENTENCE_TOKEN = -1  # Pads `sentence_ids`, which come without a mask.
+from .preparation import NO_SENTENCE_TOKEN
 
 
 def reads_padding(clip: PreTrainedConfig) -> bool:

@@ -15,7 +15,8 @@ def code_reference(cls: type) -> str:
 def copy_code(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for source in Path(__file__).parent.glob("[!_]*.py"):
-        shutil.copyfile(source, folder / source.name)
+        if not source.name.startswith("onnx_"):  # Those go into an ONNX export.
+            shutil.copyfile(source, folder / source.name)
 
 
 def attach_code(model: PreTrainedModel, folder: Path) -> None:

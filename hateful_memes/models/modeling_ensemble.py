@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from .config import MemeConfig, config_fields, part_config, tasks_in
-from .encoders import Tokens, split_tokens
+from .encoders import Tokens, longest, split_tokens
 from .errors import UserError
 from .labels import Task, task_columns
 from .modeling_base import MemeModel, MemeOutput, as_logits, image_encoders
@@ -82,7 +82,7 @@ class EnsembleModel(MemeModel):
 
     def average(self, values: Sequence[Tensor]) -> Tensor:
         """Each member's `[batch, its labels]` to `[batch, labels]`."""
-        total = values[0].new_zeros(len(values[0]), self.config.num_labels)
+        total = values[0].new_zeros(values[0].shape[0], self.config.num_labels)
         votes = values[0].new_zeros(self.config.num_labels)
         for columns, value in zip(self.columns, values, strict=True):
             total[:, columns] += value
@@ -92,5 +92,5 @@ class EnsembleModel(MemeModel):
     def _without_caption(self, tokens: Tokens) -> Tokens:
         is_sep = (tokens["input_ids"] == self.config.sep_token_id).long()
         mask = tokens["attention_mask"] * (is_sep.cumsum(1) - is_sep == 0)
-        length = int(mask.sum(1).max())
+        length = longest(mask)
         return {name: values[:, :length] for name, values in {**tokens, "attention_mask": mask}.items()}

@@ -60,7 +60,8 @@ class MnnModel(MemeModel):
         if self.training:  # As a member of an ensemble that trains.
             among = self.memory.others("image", image_embeds) & self.memory.others("text", text_embeds)
         known = self.memory.column("labels", text_embeds.device).isfinite()  # [rows, labels]
-        parts = [slice(None)] if known.all() else task_columns(tasks_in(self.config)).values()
+        at_once = not torch.compiler.is_exporting() and known.all()  # A graph cannot branch on its inputs.
+        parts = [slice(None)] if at_once else task_columns(tasks_in(self.config)).values()
         found = [self._vote(image_embeds, text_embeds, part, among & known[:, part].all(1)) for part in parts]
         logits, (_, cosines, rows) = as_logits(torch.cat([each[0] for each in found], dim=1)), found[0]
         states = self.text_encoder.hidden_states(tokens) if wanted else None

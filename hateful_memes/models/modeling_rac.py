@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from .config import MemeConfig, config_fields, part_config
-from .encoders import TextEncoder, Tokens, build_stock, split_tokens
+from .encoders import TextEncoder, Tokens, build_stock, longest, split_tokens
 from .labels import Task
 from .memory import Memory
 from .modeling_base import MemeModel, MemeOutput, image_encoders
@@ -80,5 +80,5 @@ class RacModel(MemeModel):
         }
         both = {name: torch.cat([values, second[name]], dim=1) for name, values in tokens.items()}
         mask = both["attention_mask"]
-        order = mask.argsort(dim=1, descending=True, stable=True)[:, : int(mask.sum(1).max())]
+        order = mask.argsort(dim=1, descending=True, stable=True)[:, : longest(mask)]
         return {name: values.gather(1, order) for name, values in both.items()}

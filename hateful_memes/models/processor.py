@@ -5,28 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 from transformers import AutoTokenizer, BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
 
 from .errors import UserError
-from .fusion_towers import NO_SENTENCE_TOKEN
 from .hub_code import code_reference, copy_code
 from .hub_publishing import SafePush, pushing_safely
 from .images import read_frames
 from .meme import ImageSource
 from .modeling_base import HUB_OPTIONS
 from .outdated import correct_folder
-from .text_preparation import readable_text, undisguised
-
-Window = dict[str, list[int]]  # The unpadded tokens of as much text as the encoder reads at once.
-
-SENTENCE_FOLDER = "sentence_tokenizer"
+from .preparation import SENTENCE_FOLDER, Preparation, Window
 
 
-class MemeProcessor(SafePush, ProcessorMixin):
+class MemeProcessor(Preparation, SafePush, ProcessorMixin):
     """Prepares memes for one checkpoint, and leaves out whatever its model does not read.
 
     Args:
@@ -73,10 +67,6 @@ class MemeProcessor(SafePush, ProcessorMixin):
         self.sentence_length, self.undisguise, self.picture_optional = sentence_length, undisguise, picture_optional
         self.auto_map = {"AutoProcessor": code_reference(type(self))}
 
-    @property
-    def needs_picture(self) -> bool:
-        return bool(self.image_size) and not self.picture_optional
-
     def __call__(
         self,
         images: ImageSource | Sequence[ImageSource] | None = None,
@@ -108,45 +98,13 @@ class MemeProcessor(SafePush, ProcessorMixin):
             data["pixel_values"] = self.normalise(self.resize(frames))
         return BatchFeature(data, tensor_type=return_tensors)
 
-    def windows(self, text: str, caption: str | None = None) -> list[Window]:
-        """The whole text, in overlapping windows that each fit the encoder together with the caption."""
-        texts = [self.prefix + readable_text(text)]
-        if self.reads_caption:
-            texts.append(self._checked_caption(caption))
-        encoded = self.tokenizer(
-            *([self._spelled(each)] for each in texts),
-            max_length=self.max_length,
-            truncation="only_first",
-            stride=self.max_length // 8,
-            return_overflowing_tokens=True,
-            return_attention_mask=True,
-            split_special_tokens=True,  # "[SEP]" in a meme is text.
-        )
-        count = len(encoded.pop("overflow_to_sample_mapping"))
-        if self.sentence_length:
-            options = {"truncation": True, "max_length": self.sentence_length, "split_special_tokens": True}
-            encoded["sentence_ids"] = self.sentence_tokenizer(texts[:1], **options).input_ids * count
-        return [{name: values[index] for name, values in encoded.items()} for index in range(count)]
-
     def pad(self, windows: Sequence[Window], to_window: bool = False) -> dict[str, Tensor]:
         """Windows to `[batch, length]` tensors."""
-        whole = to_window or self.pad_to_window
-        padded, fillers = {}, {"input_ids": self.tokenizer.pad_token_id, "sentence_ids": NO_SENTENCE_TOKEN}
-        for name in windows[0]:
-            length = self.max_length if whole else max(len(window[name]) for window in windows)
-            if name == "sentence_ids":
-                length = (to_window and self.sentence_length) or max(len(window[name]) for window in windows)
-            rows = np.full((len(windows), length), fillers.get(name, 0), np.int64)
-            for row, window in zip(rows, windows, strict=True):
-                row[: len(window[name])] = window[name]
-            padded[name] = torch.from_numpy(rows)
-        return padded
+        return {name: torch.from_numpy(rows) for name, rows in self.token_arrays(windows, to_window).items()}
 
     def resize(self, frames: Sequence[Image.Image]) -> Tensor:
-        """RGB frames to `[frames, 3, height, width]` bytes. Nothing is cropped: a meme's edges carry its meaning."""
-        height, width = self.image_size or frames[0].size[::-1]
-        resized = np.stack([np.asarray(frame.resize((width, height), self.resample)) for frame in frames])
-        return torch.from_numpy(resized).permute(0, 3, 1, 2)
+        """RGB frames to `[frames, 3, height, width]` bytes."""
+        return torch.from_numpy(self.pixel_array(frames)).permute(0, 3, 1, 2)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """`[batch, 3, height, width]` bytes to `pixel_values`."""
@@ -176,22 +134,6 @@ class MemeProcessor(SafePush, ProcessorMixin):
                 pretrained_model_name_or_path, trust_remote_code=False, **options
             )
         return loaded
-
-    def _spelled(self, text: str) -> str:
-        text = text.lower() if self.lowercase else text
-        return undisguised(text, self.tokenizer.tokenize) if self.undisguise else text
-
-    def _checked_caption(self, caption: str | None) -> str:
-        if caption is None:
-            raise UserError(
-                "This model was trained on supplied captions, and this meme has none. "
-                "Give one (a caption column, or --captions FILE), or name a model to write it with --captioner."
-            )
-        caption = readable_text(caption)
-        length, limit = len(self.tokenizer.tokenize(caption, split_special_tokens=True)), self.max_length // 2
-        if length > limit:
-            raise UserError(f"The caption has {length} tokens; the limit is {limit}. Shorten it.")
-        return caption
 
 
 def _as_list(value: Any) -> list:

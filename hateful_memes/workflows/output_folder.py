@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hateful_memes.models.errors import UserError
+from hateful_memes.models.onnx_files import ONNX_SETTINGS
 from hateful_memes.runtime.files import LOCK_FILE, locked, write_text
 
 WORK_FOLDER = ".run"  # The state that a run resumes from. It is never uploaded.
@@ -24,6 +25,8 @@ def claimed(folder: Path, settings: dict[str, Any] | None, overwrite: bool) -> I
     """
     if folder.is_file():
         raise UserError(f"Expected a folder for the output, but {folder} is a file. Choose another --output-dir.")
+    if (folder / ONNX_SETTINGS).exists():
+        raise UserError(f"{folder} is an ONNX export, which would not follow a new model. Choose another --output-dir.")
     with locked(folder):
         work = folder / WORK_FOLDER
         record, earlier = work / _SETTINGS, recorded_settings(folder)
