@@ -16,7 +16,9 @@ from killer import at_call, die
 from nodes import NO_DROPOUT
 from torch import distributed, nn
 
+from hateful_memes import starter
 from hateful_memes.cli.main import main
+from hateful_memes.starter import assembly
 from hateful_memes.training import batches
 
 RANK = int(os.environ["RANK"])
@@ -33,6 +35,7 @@ def limit_steps_to(seconds):
 
 if __name__ == "__main__":
     nn.Dropout.p = NO_DROPOUT
+    starter.PARTS, assembly.snapshot_download = Path("parts"), lambda name, **_: name
     if RANK == 1:  # It then takes a step in more parts than the others do.
         batches.PADDING_PER_PART = 0
     jobs, outcomes = Path(sys.argv[1]), {}

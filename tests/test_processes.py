@@ -16,8 +16,10 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import hateful_memes
+from hateful_memes import starter
 from hateful_memes.cli.main import main
 from hateful_memes.data.demo import LABEL_COLUMNS
+from hateful_memes.starter import assembly
 from hateful_memes.systems.registry import BUILT_IN
 from tests.nodes import NO_DROPOUT, launch
 from tests.results import scores
@@ -66,11 +68,27 @@ def root(tmp_path_factory, demo_folder, tiny, checkpoint):
             copy(folder / "tiny-bert", folder / name)
         for name in ("parent", "model"):
             copy(checkpoint("txtbert"), folder / name)
+        save_starter_parts(folder / "parts", tiny)
         rows = [{"id": id, "text": f"a little jazz {id}"} for id in range(2100)]  # More than ranks gather at once.
         (folder / "long.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + "no JSON\n")
         (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows[: 2048 + (place == "node1")]))
     make_different(root / "node1")
     return root
+
+
+def save_starter_parts(folder, tiny):
+    """The starter's description with tiny encoders, and a head for them."""
+    description = json.loads((starter.PARTS / starter.DESCRIPTION_FILE).read_bytes()) | {"pixels": 32}
+    for role, encoder in description["encoders"].items():
+        encoder["name"] = tiny[role]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assembly, "snapshot_download", lambda name, **_: name)
+        head = assembly.before_training(description).model.head.state_dict()
+    torch.manual_seed(0)
+    weights = {f"head/{name}": torch.randn_like(tensor) for name, tensor in head.items()}
+    folder.mkdir()
+    save_file(weights | {"trained_on": torch.ones(1, 2, dtype=torch.uint8)}, folder / starter.WEIGHTS_FILE)
+    (folder / starter.DESCRIPTION_FILE).write_text(json.dumps(description))
 
 
 def make_different(folder):
@@ -142,7 +160,7 @@ LONG = ["predict", "parent", "long.jsonl", "--precision", "fp32", "--output", "o
 def second(root, trainings, first):
     """Now the first node's cache is warm, and the second's is cold."""
     shutil.rmtree(root / "node1/cache")
-    jobs = {"stages": trainings["stages"]}
+    jobs = {"stages": trainings["stages"], "starter": ["predict", "starter", "memes/test.jsonl", "--precision", "fp32"]}
     for system in BUILT_IN:
         for node in ("node0", "node1"):
             copy(root / f"node0/out/all/checkpoints/{system}-seed0", root / node / system)
@@ -227,6 +245,14 @@ def test_eleven_rows_in_give_those_rows_with_the_scores_of_one_process(system, s
     assert [row["id"] for row in rows] == list(range(50, 61))
     expected = command("predict", root / "node0" / system, demo_folder, "--on", "test", "--precision", "fp32").rows
     np.testing.assert_allclose(probabilities(rows), probabilities(expected), rtol=0, atol=SCORED_ALIKE)
+
+
+def test_each_node_assembles_its_own_starter(second, root, command):
+    rows = [json.loads(line) for line in ended(second, "starter", 0).out.splitlines()]
+    (assembled,) = root.glob("node1/cache/starter/*/starter")
+    expected = command("predict", assembled, root / "node1/memes/test.jsonl", "--precision", "fp32").rows
+    found, expected = ([row["pred_hate"]["hateful"] for row in each] for each in (rows, expected))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=SCORED_ALIKE)
 
 
 def test_an_error_in_one_rank_ends_predict_and_it_resumes(second, third, root, command):

@@ -65,7 +65,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
             attach_code(checkpoint.model, aside)
             config = checkpoint.model.config
             setattr(config, FINGERPRINT, None)  # The caller vouches that the config is about these weights.
-            checkpoint.model.save_pretrained(aside)
+            _save_on_any_rank(checkpoint.model, aside)
             setattr(config, FINGERPRINT, fingerprints(aside))
             config.save_pretrained(aside)
             apply_umask(aside.glob("*.safetensors"))
@@ -78,6 +78,15 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     except SafetensorError as error:
         raise OSError(f"Cannot write the checkpoint to {folder}: {error}") from error
     _move_in(folder)
+
+
+def _save_on_any_rank(model: PreTrainedModel, folder: Path) -> None:
+    """Transformers writes nothing but on rank 0. Each machine assembles a starter, in whichever process is first."""
+    vars(model)["should_save_on_this_rank"] = lambda is_main_process: True
+    try:
+        model.save_pretrained(folder)
+    finally:
+        del model.should_save_on_this_rank
 
 
 def _move_in(folder: Path) -> None:
