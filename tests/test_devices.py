@@ -68,6 +68,9 @@ def test_the_python_functions_take_it(models, useless_default, demo_memes, demo_
         lambda device: hateful_memes.pipeline(text, device=device)({"text": "jazz"}),
         lambda device: hateful_memes.train(demo_memes, "txtbert", output_dir=out, device=device, **tiny),
         lambda device: hateful_memes.ensemble([text, text], out, data=demo_folder, device=device),
+        lambda device: hateful_memes.calibrate(text, demo_folder, dry_run=True, device=device),
+        lambda device: hateful_memes.explain(text, {"text": "jazz"}, device=device),
+        lambda device: hateful_memes.add_to_memory(models["fusion"], demo_memes["val"], device=device),
     ]
     for call in calls:
         with pytest.raises(UserError, match=ABSENT):

@@ -19,6 +19,7 @@ from hateful_memes.models.images import read_frames
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.pipeline import MemeClassificationPipeline, Prediction
 from hateful_memes.models.pipeline_inputs import as_meme, several
+from hateful_memes.runtime.devices import Device
 from hateful_memes.runtime.rendering import render
 
 VARIANTS_PER_PAUSE = 8
@@ -61,16 +62,22 @@ class Explanation(Verdict):
         return {"id": self.id, **first, "label": self.label, "score": self.score, "flags": self.flags, **fields}
 
 
-def explain(model: str | os.PathLike[str] | MemeClassificationPipeline, memes: Any, *, label: str | None = None) -> Any:
+def explain(
+    model: str | os.PathLike[str] | MemeClassificationPipeline,
+    memes: Any,
+    *,
+    label: str | None = None,
+    device: Device | None = None,
+) -> Any:
     """The `Explanation` of a meme, or a list of them for several. Memes are given as the pipeline takes them.
 
     `label` defaults to `hateful`, or for a model without it to each meme's highest. One meme that cannot be scored
-    raises `UserError`; among several, its explanation has an `error` instead.
+    raises `UserError`; among several, its explanation has an `error` instead. A pipeline keeps its own `device`.
 
         >>> explain("runs/imgbert", {"image": "meme.png", "text": "time for cake"}, label="picnic").words
         [Word(text='time', weight=0.01), Word(text='for', weight=0.0), Word(text='cake', weight=0.93)]
     """
-    explainer = Explainer(model if isinstance(model, MemeClassificationPipeline) else pipeline(model))
+    explainer = Explainer(model if isinstance(model, MemeClassificationPipeline) else pipeline(model, device=device))
     if (given := several(memes)) is not None:
         return list(explainer.explain_all(map(_with_id, given), label))
     (explanation,) = explainer.explain_all([_with_id(memes)], label)

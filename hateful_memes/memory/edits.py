@@ -41,6 +41,7 @@ from hateful_memes.models.meme import ImageSource
 from hateful_memes.models.memory import ADDED_FILE, MEMORY_FILE, Memory
 from hateful_memes.models.modeling_base import works_without_memory, write_memories
 from hateful_memes.models.pipeline import MemeClassificationPipeline
+from hateful_memes.runtime.devices import Device
 from hateful_memes.runtime.files import locked, write_text
 from hateful_memes.runtime.processes import progress
 from hateful_memes.starter import is_starter, resolve
@@ -48,19 +49,19 @@ from hateful_memes.starter import is_starter, resolve
 Model = str | os.PathLike[str] | MemeClassificationPipeline
 
 
-def add_to_memory(model: Model, memes: Memes) -> list[str]:
+def add_to_memory(model: Model, memes: Memes, *, device: Device | None = None) -> list[str]:
     """Add labelled memes to the checkpoint in a local folder, and return their ids. Their copies get their labels.
 
     `memes` is what `load_memes` gives, one split of that, or dicts of `image`, `labels` and `text`, which is read by
     OCR if it is absent. `labels` names those in `config.id2label` that apply, and is `[]` for a harmless meme. For
-    some tasks only, it is a dict such as `{"hate": ["hateful"]}`.
+    some tasks only, it is a dict such as `{"hate": ["hateful"]}`. A pipeline keeps its own `device`.
 
         >>> add_to_memory(classify, [{"image": "meme.png", "text": "its words", "labels": ["hateful"]}])
         ['added-5c1f0e7a9b3d2c48']
     """
     tasks = model.tasks if _is_apart(model) else tasks_from_json(editable_checkpoint(model)[1]["tasks"])
     given, labels = zip(*labelled_memes(memes, tasks), strict=True)
-    classify, ids = model if isinstance(model, MemeClassificationPipeline) else pipeline(model), []
+    classify, ids = model if isinstance(model, MemeClassificationPipeline) else pipeline(model, device=device), []
 
     def embedded() -> Iterator[AddedMeme]:
         with progress("Embedding added memes", len(given)) as bar:

@@ -29,6 +29,7 @@ from hateful_memes.models.added import WAIT
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.hub_publishing import CARD_FILE
 from hateful_memes.models.labels import Task, tasks_from_json
+from hateful_memes.runtime.devices import Device
 from hateful_memes.runtime.files import locked
 from hateful_memes.starter import is_starter
 from hateful_memes.workflows.calibration_memes import labelled_splits, unseen_splits
@@ -50,6 +51,7 @@ def calibrate(
     overwrite: bool = False,
     precision: str = "auto",
     captioner: str | None = None,
+    device: Device | None = None,
     **data_options: Any,
 ) -> dict[str, Any]:
     """Fit `model` to the labelled memes in `data` that it has not seen, and return what to expect of it.
@@ -76,7 +78,7 @@ def calibrate(
             check_max_fpr(tasks, np.concatenate([gold_of(split, tasks) for split in splits]), max_fpr)
 
         checkpoint.model.config.run = None  # Or else loading would advise the very calibration that is under way.
-        classify = pipeline(checkpoint, precision=precision, captioner=captioner)
+        classify = pipeline(checkpoint, precision=precision, captioner=captioner, device=device)
         found, seen = _without_copies([score_labelled(classify, split) for split in splits], seen)
         calibration = fit_calibration(tasks, found.scores, found.gold, config["thresholds"], max_fpr, prevalence)
         _log_limits(tasks, found.scores, found.gold, calibration)
