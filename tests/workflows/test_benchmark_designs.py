@@ -190,7 +190,8 @@ def test_shared_labels_are_matched_by_name_in_every_fold(demo_folder, quick, tmp
         rows = [
             {"text": " ".join(words[n : n + 3]), "kind": [labels[n % 3]][: n % 3]} for n in range(start, start + 18)
         ]
-        return hateful_memes.load_memes(write_texts(tmp_path / name, train=rows), label_columns=["kind"])
+        folder = write_texts(tmp_path / name, train=rows[:12], val=rows[12:])  # Both number their rows from 1.
+        return hateful_memes.load_memes(folder, label_columns=["kind"])
 
     sets = [data("one", 0, ["", "ant", "bee"]), data("two", 18, ["", "Bee", "cat"])]
     markdown = hateful_memes.benchmark(sets, ["txtbert"], folds=2, output_dir=tmp_path / "out", **quick)
@@ -199,6 +200,7 @@ def test_shared_labels_are_matched_by_name_in_every_fold(demo_folder, quick, tmp
     assert [run["memes"] for run in there["systems"]["txtbert"]["runs"]] == [9, 9]
     assert there["systems"]["txtbert"]["labels"][there["labels"][0]]["positives"] == 6
     assert "1 of 2 labels" in markdown
+    assert len({(row["data"], row["id"]) for row in table(tmp_path / "out" / "folds.csv")}) == 36
 
 
 @pytest.mark.parametrize(
