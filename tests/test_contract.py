@@ -152,6 +152,7 @@ def test_loads_in_a_fresh_process_without_the_package_or_the_base_models(checkpo
     finally:
         hidden.rename(encoders)
     assert process.returncode == 0, process.stderr
+    assert "token_id" not in process.stderr  # SigLIP's default config would warn of its own.
     results = json.loads(process.stdout)
     for folder in folders:
         np.testing.assert_allclose(results[folder], [forward(folder, test_memes)] * 2, atol=1e-5, err_msg=folder)

@@ -114,12 +114,11 @@ class MemeCollator:
         try:
             if image is None and (processor.needs_picture or text is None or writes_caption):
                 raise UserError("Expected a picture, but it has none. Complete that row, or filter it out.")
-            opens = image is not None and (processor.image_size or text is None or writes_caption)
-            frames = read_frames(image) if opens else []
+            opens = processor.image_size or text is None or writes_caption
+            frames = read_frames(image) if opens and image is not None else []
             text = read_picture(frames).text if text is None else text
-            windows = processor.windows(
-                text, self._captioner([for_captioner(frames[0])])[0] if writes_caption else caption
-            )
+            caption = self._captioner([for_captioner(frames[0])])[0] if writes_caption else caption
+            windows = processor.windows(text, caption)
         except UserError as error:
             raise UserError(f"The meme {row.get('id', '')}: {error}") from None
         if (len(windows) > 1 or (processor.image_size and len(frames) > 1)) and not self._has_warned:
@@ -132,7 +131,7 @@ class MemeCollator:
 
     @cached_property
     def _captioner(self) -> Captioner:
-        return Captioner(self.processor.captioner)
+        return Captioner(str(self.processor.captioner))
 
 
 def _skip_unknown_labels(model: PreTrainedModel, args: tuple, inputs: dict[str, Any], output: Any) -> Any:
