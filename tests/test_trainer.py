@@ -162,6 +162,7 @@ def test_a_stock_classifier_that_is_changed_and_saved_alone_is_noticed(checkpoin
     model.save_pretrained(folder)
     assert_withdrawn(read_config(folder))
     assert_withdrawn(hateful_memes.pipeline(folder).model.config.to_dict())
+    assert "Held-out" not in (hateful_memes.export(folder, output_dir=tmp_path / "copy") / "README.md").read_text()
 
 
 @pytest.mark.parametrize("system", ["captionbert", "fusion"])
