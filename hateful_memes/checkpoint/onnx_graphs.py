@@ -90,7 +90,8 @@ def _write(module: nn.Module, inputs: dict[str, Tensor], free: dict[str, Any], o
 
 def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
     """The exporter lacks this. ONNX's TopK keeps equal values in their order."""
-    size = opset18.Gather(opset18.Shape(values), opset18.Constant(value_ints=[dim]))
+    axis: Any = opset18.Constant(value_ints=[dim])
+    size = opset18.Gather(opset18.Shape(values), axis)
     return opset18.TopK(values, size, axis=dim, largest=descending)
 
 

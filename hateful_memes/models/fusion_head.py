@@ -56,7 +56,7 @@ class FusionHead(nn.Module):
             return balanced
         reduced = balanced @ self.components.float()
         first, second = torch.triu_indices(reduced.shape[1], reduced.shape[1], device=joint.device)
-        products = reduced[:, first] * reduced[:, second] * torch.where(first == second, 1, 2**0.5)
+        products = reduced[:, first] * reduced[:, second] * (1 + (first != second).float()).sqrt()
         return torch.cat([balanced, products], dim=1)
 
     def scores(self, joint: Tensor) -> Tensor:
