@@ -8,6 +8,7 @@ from typing import Any
 from datasets import ClassLabel, Dataset, Features, Image, List, Value
 
 from hateful_memes.checkpoint.folder import read_config
+from hateful_memes.features.cached import require_readable
 from hateful_memes.hub.export import export_dataset
 from hateful_memes.memory.edits import Model, add_to_memory, added_and_tasks, require_editable
 from hateful_memes.memory.given_labels import Memes, labelled_memes
@@ -18,10 +19,12 @@ from hateful_memes.workflows.export import export
 
 
 def add_to_copy(model: str, memes: Memes, output_dir: str) -> list[str]:
-    """Copy the model to a new folder, and add the memes there. A wrong model or label is refused before that."""
+    """Copy the model to a new folder, and add the memes there. A wrong model, label or file is refused before that."""
     require_editable(config := read_config(model), model)
-    labelled_memes(memes, tasks_from_json(config["tasks"]))
-    return add_to_memory(export(model, output_dir=output_dir), memes)
+    labelled = labelled_memes(memes, tasks_from_json(config["tasks"]))
+    require_readable([meme for meme, _labels in labelled])
+    checked = [{"image": meme.image, "text": meme.text, "labels": labels} for meme, labels in labelled]
+    return add_to_memory(export(model, output_dir=output_dir), checked)
 
 
 def export_memory(model: Model, output_dir: str | os.PathLike[str], *, overwrite: bool = False) -> None:

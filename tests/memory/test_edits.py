@@ -240,6 +240,14 @@ def test_exported_memes_are_data(classify, folder, checkpoint, command, tmp_path
     assert again == before
 
 
+def test_a_damaged_file_leaves_no_copy_of_the_model_without_its_memes(command, tmp_path):
+    (tmp_path / "cut.jpg").write_bytes(degraded(picture(0))[:700])
+    (tmp_path / "new.jsonl").write_text(json.dumps({"img": "cut.jpg", "text": WORDS, "picnic": 1}))
+    model = STORED / "format-2" / "fusion"
+    refused = command("memory", "add", model, tmp_path / "new.jsonl", "--output-dir", tmp_path / "copy")
+    assert (refused.status, "cut.jpg is damaged" in refused.err, (tmp_path / "copy").exists()) == (2, True, False)
+
+
 def test_the_starter_is_read_only(command, demo_folder):
     refused = command("memory", "add", "starter", demo_folder)
     assert (refused.status, "--output-dir" in refused.err) == (2, True)
