@@ -30,6 +30,7 @@ def commands(models, demo_folder, tiny, tmp_path):
     captions = ["--captioner", tiny["captioner"], "--output", tmp_path / "captions.jsonl"]
     return {
         "train": ["train", demo_folder, "--system", "imgbert", *LABELS, *as_arguments(tiny), *out],
+        "benchmark": ["benchmark", demo_folder, "--system", "txtbert", *LABELS, *as_arguments(tiny), *out],
         "predict": ["predict", text, table],
         "evaluate": ["evaluate", text, table],
         "calibrate": ["calibrate", text, demo_folder, "--dry-run"],
@@ -67,6 +68,7 @@ def test_the_python_functions_take_it(models, useless_default, demo_memes, demo_
     calls = [
         lambda device: hateful_memes.pipeline(text, device=device)({"text": "jazz"}),
         lambda device: hateful_memes.train(demo_memes, "txtbert", output_dir=out, device=device, **tiny),
+        lambda device: hateful_memes.benchmark(demo_memes, ["txtbert"], output_dir=out, device=device, **tiny),
         lambda device: hateful_memes.ensemble([text, text], out, data=demo_folder, device=device),
         lambda device: hateful_memes.calibrate(text, demo_folder, dry_run=True, device=device),
         lambda device: hateful_memes.explain(text, {"text": "jazz"}, device=device),

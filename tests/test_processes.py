@@ -34,6 +34,7 @@ STEP = "hateful_memes.training.loop.set_learning_rate"  # 4 an epoch, so 8 for e
 DIFFERENCES = {
     "a label": "data",
     "a picture": "data",
+    "a benchmark's data": "data",
     "an encoder": "weights to start txtbert from",
     "a tokenizer": "tokenizer",
     "a frozen encoder": "model, precision and inputs for embedding texts",
@@ -116,6 +117,7 @@ def trainings(options):
         "child": [*child, "--init-from", "{node}/parent", "--report-to", "tensorboard", "--output-dir", "out/child"],
         "a label": train("no", "--system", "txtbert", data="labels"),
         "a picture": train("no", "--system", "imgbert", data="pictures"),
+        "a benchmark's data": ["benchmark", *train("no", "--system", "txtbert", data="labels")[1:]],
         "an encoder": train("no", "--system", "txtbert", "--overwrite", text_model="weights"),
         "a tokenizer": train("no", "--system", "txtbert", "--overwrite", text_model="words"),
         "a frozen encoder": train("no", "--system", "fusion", "--overwrite", sentence_model="weights"),
@@ -127,14 +129,18 @@ def trainings(options):
 @pytest.fixture(scope="module")
 def alone(root, trainings):
     """What one process trains. Its cache becomes the second node's, while the first node's is cold."""
+    in_one_process(root, trainings["benchmark"], trainings["child"])
+    return root / "alone/out/all/checkpoints"
+
+
+def in_one_process(root, *jobs):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root / "alone")
         patch.setenv("HATEFUL_MEMES_CACHE", str(root / "node1/cache"))
         patch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
         patch.setattr(torch.nn.Dropout, "p", NO_DROPOUT, raising=False)
-        for job in ("benchmark", "child"):
-            assert main([str(word).replace("{node}", ".") for word in trainings[job]]) == 0
-    return root / "alone/out/all/checkpoints"
+        for job in jobs:
+            assert main([str(word).replace("{node}", ".") for word in job]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +166,7 @@ LONG = ["predict", "parent", "long.jsonl", "--precision", "fp32", "--output", "o
 def second(root, trainings, first):
     """Now the first node's cache is warm, and the second's is cold."""
     shutil.rmtree(root / "node1/cache")
+    copy(root / "node0/out/stages", root / "alone/out/stages")
     jobs = {"stages": trainings["stages"], "starter": ["predict", "starter", "memes/test.jsonl", "--precision", "fp32"]}
     for system in BUILT_IN:
         for node in ("node0", "node1"):
@@ -237,6 +244,12 @@ def test_a_killed_rank_ends_the_run_and_it_resumes(first, second, root, alone, t
     assert "image-encoder: resuming after epoch 1" in said
     assert "txtbert, epoch" not in said
     assert_trained_alike(root / "node0/out/stages", alone / "txtimgrac-seed0", test_memes)
+
+
+def test_one_process_can_resume_what_four_began(second, root, trainings, alone, test_memes, capsys):
+    in_one_process(root, trainings["stages"])
+    assert "image-encoder: resuming after epoch 1" in capsys.readouterr().err
+    assert_trained_alike(root / "alone/out/stages", alone / "txtimgrac-seed0", test_memes)
 
 
 @pytest.mark.parametrize("system", BUILT_IN)

@@ -59,7 +59,8 @@ def on_each(work: Callable[[], R]) -> list[R]:
     """Run `work` in every process. Each waits for all, and gets their results or the first of their errors."""
     if launched().num_processes == 1:
         return [work()]
-    own, outcomes = _attempt(work), [None] * launched().num_processes
+    own = _attempt(work)
+    outcomes: list[Any] = [None] * launched().num_processes
     with _connection() as group:
         distributed.all_gather_object(outcomes, own, group=group)
     return list(map(_unwrap, outcomes))
