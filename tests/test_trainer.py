@@ -138,6 +138,13 @@ def test_saved_over_the_original_it_keeps_no_card_and_can_be_calibrated(
     assert "cannot tell them from new ones" in command("evaluate", folder, export).err
 
 
+def test_a_run_whose_weights_were_replaced_is_not_taken_for_done(tuned, checkpoint, demo_memes, tiny, tmp_path):
+    folder = shutil.copytree(checkpoint("txtbert"), tmp_path / "model")
+    tuned("txtbert")[0].save_model(folder)
+    with pytest.raises(UserError, match="changed after it"):
+        hateful_memes.train(demo_memes, "txtbert", output_dir=folder, **tiny)
+
+
 def test_calibration_leaves_out_the_split_that_the_trainer_may_have_had(tuned, memes, export):
     found = hateful_memes.calibrate(tuned("txtbert")[1] / "final", export, dry_run=True)
     assert found["memes"] == len(memes["val"])

@@ -10,8 +10,10 @@ from typing import Any
 from datasets import Dataset
 
 from hateful_memes.checkpoint.folder import read_config
+from hateful_memes.checkpoint.run_record import RunRecord
 from hateful_memes.data.columns import has_images
 from hateful_memes.hub.run_uploads import start_uploads
+from hateful_memes.models.errors import UserError
 from hateful_memes.runtime.devices import Device, on_device
 from hateful_memes.runtime.processes import enter_on_main, on_main
 from hateful_memes.systems.registry import default_system, system_named
@@ -85,4 +87,9 @@ def train(
                 run.complete(stages_folder(folder), uploads.push_in_background if uploads else lambda: None)
                 on_main(lambda: mark_finished(folder))
             record = on_main(lambda: read_config(folder)["run"])
+        if RunRecord.from_json(record).is_outdated:
+            raise UserError(
+                f"Expected this run's weights in {folder}, but they were changed after it. "
+                "Choose another --output-dir, or pass --overwrite to replace them."
+            )
         return record | {"uploaded": uploads.push_final()} if uploads else record
