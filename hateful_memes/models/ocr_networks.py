@@ -123,7 +123,7 @@ def _heat(finder: Any, picture: Image.Image) -> np.ndarray:
     for left, top in product(range(0, width, TILE), range(0, height, TILE)):
         part = heat[..., top : top + TILE + TILE_OVERLAP, left : left + TILE + TILE_OVERLAP]
         tile = picture.crop((left, top, left + part.shape[3], top + part.shape[2]))
-        if np.ptp(tile, axis=(0, 1)).max() > PLAIN:
+        if np.ptp(np.asarray(tile), axis=(0, 1)).max() > PLAIN:
             np.maximum(part, _run(finder, tile), out=part)
     return heat
 
