@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 METRIC_PATH = str(Path(__file__).parent / "evaluation" / "task_auc")
 

@@ -44,6 +44,12 @@ def test_a_stored_checkpoint_gives_its_scores(folder):
     np.testing.assert_allclose(scores(folder), json.loads((folder / "expected.json").read_text()), atol=1e-4)
 
 
+@pytest.mark.parametrize("folder", sorted(STORED.glob("*/*/")), ids=lambda folder: str(folder.relative_to(STORED)))
+def test_a_stored_checkpoint_keeps_its_thresholds_and_figures(folder):
+    stored, config = json.loads((folder / "config.json").read_text()), hateful_memes.pipeline(folder).model.config
+    assert (config.thresholds, config.run) == (stored["thresholds"], stored["run"])
+
+
 def test_every_model_class_is_stored_in_this_format():
     stored = {
         json.loads(file.read_text())["model_type"] for file in STORED.glob(f"format-{FORMAT_VERSION}/*/config.json")
