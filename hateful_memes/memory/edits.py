@@ -95,10 +95,16 @@ def list_memory(model: Model, *, training: bool = False) -> list[dict[str, Any]]
     added, tasks = added_and_tasks(model)
     listed = [_listed(*entry, tasks, added=True) for entry in reversed(added.entries())]
     if training:
-        memory = model.model.memory if _is_apart(model) else stored_memory(_local_checkpoint(model)[0])
+        memory = model.model.memory if _is_apart(model) else _stored_training_memes(model)
         for id_, row in {memory.ids[row]: row for row in range(memory.first_added)}.items():
             listed.append(_listed(id_, memory.texts[row], labels_in(memory.columns["labels"][row], tasks), tasks))
     return listed
+
+
+def _stored_training_memes(model: Model) -> Memory:
+    folder, config = _local_checkpoint(model)
+    require_editable(config, str(folder))
+    return stored_memory(folder)
 
 
 def _listed(id_: str | int, text: str, labels: Labels, tasks: Sequence[Task], added: bool = False) -> dict[str, Any]:
@@ -141,6 +147,12 @@ def keep_memory_in(classify: MemeClassificationPipeline, folder: str | os.PathLi
 
 def editable_checkpoint(model: Model) -> tuple[Path, dict[str, Any]]:
     """The folder and the config of a model whose memory may be changed."""
+    folder, config = _writable_checkpoint(model)
+    require_editable(config, str(folder))
+    return folder, config
+
+
+def _writable_checkpoint(model: Model) -> tuple[Path, dict[str, Any]]:
     if is_starter(_name(model)):
         raise UserError(
             "The starter is read-only. Pass --output-dir DIR to `hateful-memes memory add`, which makes a copy of it "
@@ -163,7 +175,9 @@ def _local_checkpoint(model: Model) -> tuple[Path, dict[str, Any]]:
             f"Expected a checkpoint in a local folder, but found {name!r}. "
             "Fetch one from the Hub with `hateful-memes export REPO --output-dir DIR`."
         )
-    require_editable(config := read_config(name), name)
+    config = read_config(name)
+    if not Path(name, ADDED_FILE).exists():  # An ensemble takes no new memes, but its members' can be taken out.
+        require_editable(config, name)
     return Path(name), config
 
 
@@ -182,7 +196,7 @@ def _editing(model: Model) -> Iterator[AddedMemes]:
     if loaded and _is_apart(model):
         yield loaded.added
         return
-    folder, _config = editable_checkpoint(model)
+    folder, _config = _writable_checkpoint(model)
     with locked(folder, wait=WAIT):
         config, file = read_config(folder), folder.absolute() / ADDED_FILE
         if loaded and config.get("run") != loaded.config.run:
@@ -214,7 +228,7 @@ def _upgrade(folder: Path) -> None:
 
 def _remove_training_memes(model: Model, ids: set[str]) -> None:
     """This writes the file of training memes again."""
-    memory = Memory() if _is_apart(model) else stored_memory(Path(_name(model)))
+    memory = Memory() if _is_apart(model) else _stored_training_memes(model)
     if unknown := sorted(ids.difference(map(str, memory.ids))):
         raise UserError(
             f"Expected ids from the memory of {_name(model)}, but it has no {', '.join(unknown[:5])}. "

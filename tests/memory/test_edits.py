@@ -253,10 +253,17 @@ def test_the_starter_is_read_only(command, demo_folder):
     assert (refused.status, "--output-dir" in refused.err) == (2, True)
 
 
-def test_an_ensemble_keeps_the_added_memes_of_its_members(folder, checkpoint, tmp_path):
-    add_to_memory(folder, [meme(0, ["picnic"])])
-    hateful_memes.ensemble([checkpoint("fusion"), folder], output_dir=tmp_path / "joined")
-    assert certain_labels(hateful_memes.pipeline(tmp_path / "joined", precision="fp32"), meme(0)) == ["picnic"]
+def test_an_ensemble_keeps_the_added_memes_of_its_members_until_they_are_removed(folder, checkpoint, tmp_path):
+    ids, joined = add_to_memory(folder, [meme(0, ["picnic"])]), tmp_path / "joined"
+    hateful_memes.ensemble([checkpoint("fusion"), folder], output_dir=joined)
+    classify = hateful_memes.pipeline(joined, precision="fp32")
+    assert certain_labels(classify, meme(0)) == ["picnic"]
+    assert list_memory(joined) == list_memory(folder)
+    with pytest.raises(UserError, match="can be edited"):
+        add_to_memory(joined, [meme(1)])
+    remove_from_memory(classify, ids)
+    assert "match" not in classify(meme(0))[0]
+    assert not (joined / "added_memes.db").exists()
 
 
 @both_systems
