@@ -28,9 +28,9 @@ def main() -> None:
 
     def score(label: str, memes: Sequence[Meme]) -> np.ndarray:
         texts = [meme.text or "" for meme in memes]
-        new = sorted(set(texts) - set(scores), key=len)
-        for text, entries in zip(new, detoxify(new, batch_size=32, truncation=True, top_k=None), strict=True):
-            scores[text] = {entry["label"]: entry["score"] for entry in entries}
+        if new := sorted(set(texts) - set(scores), key=lambda text: len(detoxify.tokenizer.tokenize(text))):
+            for text, entries in zip(new, detoxify(new, batch_size=32, truncation=True, top_k=None), strict=True):
+                scores[text] = {entry["label"]: entry["score"] for entry in entries}
         return np.array([[scores[text][label]] for text in texts])
 
     for label in LABELS:
