@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from hateful_memes.workflows.benchmark import benchmark
 
     report = benchmark(
-        args.data, args.system, seeds=args.seed or [0], folds=args.folds, predictions=predictions, **options
+        args.data, args.system, seeds=args.seed or (), folds=args.folds, predictions=predictions, **options
     )
     if is_main():
         save_config(args, add_arguments, **encoders)

@@ -56,9 +56,10 @@ def deal(groups: np.ndarray, held_out: int, seed: int) -> list[list[int]]:
 
 
 def deal_folds(groups: np.ndarray, gold: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Each meme's fold. No group is divided, and the folds get like shares of each label, the rarest first."""
+    """Each meme's fold. No group is divided, and the folds get like shares of each class, the rarest first."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    labels = np.column_stack([gold[:, np.argsort((gold == 1).sum(axis=0), kind="stable")] == 1, np.ones(len(gold))])
+    classes = np.hstack([gold == 1, gold == 0])  # Few memes may be labelled for a task, so its negatives count too.
+    labels = np.column_stack([classes[:, np.argsort(classes.sum(axis=0), kind="stable")], np.ones(len(gold))])
     counts = np.zeros((len(sizes), labels.shape[1]))
     np.add.at(counts, groups, labels)
     rarest, shuffled = (counts > 0).argmax(axis=1), np.random.RandomState(seed).permutation(len(sizes))

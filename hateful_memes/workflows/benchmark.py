@@ -29,7 +29,7 @@ def benchmark(
     *,
     output_dir: str | os.PathLike[str],
     task: str | Sequence[str] | None = None,
-    seeds: Sequence[int] = (0,),
+    seeds: Sequence[int] = (),
     split_seed: int | Sequence[int] | None = None,
     folds: int | None = None,
     predictions: Mapping[str, str | os.PathLike[str]] | None = None,
@@ -42,7 +42,7 @@ def benchmark(
 
     `memes` is what `load_memes` takes or gives. Those of a list stay apart, and each one's models are also tested on
     the others. Without `systems`, it trains all that the data allows. `folds` cross-validates, and keeps no checkpoint.
-    `predictions` adds rows from files in `predict`'s format.
+    `seeds` takes the place of `train`'s one `seed`. `predictions` adds rows from files in `predict`'s format.
 
     The `options` are those of `train` and `load_memes`. `split_seed`, `text_model`, `image_model`, `fusion_model` and
     `sentence_model` may be lists. Called again, also with more of these or of `seeds`, it trains only what is missing.

@@ -104,6 +104,20 @@ def test_folds_are_scored_apart_and_averaged():
     assert len(hate["systems"]["txtbert-seeds"]["runs"]) == 9
 
 
+def test_rates_and_f1_count_the_decisions_of_all_folds():
+    """Only the first fold has `bee`, only the second flags it wrongly, and the third flags nothing."""
+    golds = np.array([[[1, 1], [0, 0]], [[1, 0], [0, 0]], [[1, 0], [0, 0]]])
+    flags = np.array([[[1, 1], [0, 0]], [[0, 1], [1, 1]], [[0, 0], [0, 0]]])
+    divisions = []
+    for fold, (gold, flagged) in enumerate(zip(golds, flags, strict=True), 1):
+        held_out = HeldOut([fold, -fold], ["", ""], gold, [Run("txtbert", 0, flagged, thresholds=[0.5, 0.5])])
+        divisions.append(Division([], gold, {"folds": held_out}, fold=fold))
+    results = compare(benchmark([], tasks=[Task("kind", ("ant", "bee"))], divisions=divisions))
+    system = results["held_out"]["folds"]["tasks"]["kind"]["systems"]["txtbert"]
+    rates = [system[key]["value"] for key in ("recall", "precision", "false_positive_rate", "f1_micro")]
+    assert [*rates, system["labels"]["bee"]["f1"]] == pytest.approx([2 / 4, 2 / 5, 3 / 8, 4 / 9, 2 / 4])
+
+
 def test_holding_out_the_same_memes_again_does_not_narrow_the_interval():
     once, thrice = (divided([np.arange(60)] * times, lambda _: TXTBERT[:1]) for times in (1, 3))
     intervals = [each["systems"]["txtbert"]["macro_roc_auc"]["interval"] for each in (once, thrice)]

@@ -12,6 +12,7 @@ import hateful_memes
 from hateful_memes import UserError
 from hateful_memes.data.splits import deal_folds
 from hateful_memes.training import loop
+from hateful_memes.workflows.benchmarking import data_sets
 from hateful_memes.workflows.building import SystemRun
 from tests.tiny import LABELS, as_arguments, save_text_encoder, words_of
 
@@ -138,11 +139,29 @@ def test_folds_keep_related_memes_together_resume_and_leave_no_model(
     assert "folds 3 (now 4)" in command(*arguments, "--folds", 4).err
 
 
-def test_folds_share_out_a_rare_label():
-    gold = np.column_stack([np.arange(100) % 2, np.arange(100) < 5])
+def test_folds_share_out_both_classes_of_a_task_that_few_memes_are_labelled_for():
+    gold = np.column_stack([np.arange(100) % 2, [1] * 5 + [0] * 5 + [np.nan] * 90])
     for seed in range(5):
         folds = deal_folds(np.arange(100), gold, 5, seed)
-        assert (sorted(folds[:5]), set(np.bincount(folds))) == ([0, 1, 2, 3, 4], {20})
+        assert sorted(folds[:5]) == sorted(folds[5:10]) == [0, 1, 2, 3, 4]
+        assert set(np.bincount(folds)) == {20}
+
+
+def test_a_fold_of_one_class_is_refused(quick, tmp_path):
+    data = write_texts(tmp_path / "data", train=[{"text": f"jazz {n}", "label": int(n < 3)} for n in range(40)])
+    with pytest.raises(UserError, match=r"two classes of the task 'hate' in every fold.*Lower --folds"):
+        hateful_memes.benchmark(data, ["txtbert"], folds=4, output_dir=tmp_path / "out", **quick)
+
+
+def test_stored_scores_are_never_set_against_other_folds(quick, tmp_path, monkeypatch):
+    data = write_texts(tmp_path / "data", train=[{"text": f"jazz {n}", "label": n % 2} for n in range(20)])
+    options = {"folds": 2, "output_dir": tmp_path / "out", **quick}
+    hateful_memes.benchmark(data, ["txtbert"], seed=3, **options)
+    runs = results(tmp_path / "out")["held_out"]["folds"]["tasks"]["hate"]["systems"]["txtbert"]["runs"]
+    assert [run["seeds"] for run in runs] == [[3], [3]]
+    monkeypatch.setattr(data_sets, "groups_of", lambda memes: np.arange(len(memes))[::-1])  # As other OCR could.
+    with pytest.raises(UserError, match="holds a run with other data"):
+        hateful_memes.benchmark(data, ["txtbert"], **options)
 
 
 def test_several_data_sets_are_columns_and_are_tested_on_each_other(demo_folder, demo_memes, quick, tmp_path):

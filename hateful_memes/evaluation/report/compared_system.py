@@ -1,13 +1,14 @@
 """One system on one task, summed up over its seeds and over the divisions of the data.
 
-A figure is always taken on one model's scores, and then averaged. Scores of different models are never pooled: they
-lie on different scales, so that even constant scores would rank the memes.
+ROC AUC is taken on one model's scores, and then averaged. Scores of different models are never pooled for it: they lie
+on different scales, so that even constant scores would rank the memes. Rates and F1 count the decisions of all folds
+together, since a mean would pass over the folds that flag nothing, and over false alarms in those without a positive.
 """
 
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -93,22 +94,30 @@ class ComparedSystem:
             for run in self.runs
         ]
         macro, micro = map(estimate, self.roc_aucs, self.resampled_roc_aucs)
-        rates = [key for key in RATES if all(key in run for run in runs)]
+        rates, pooled = [key for key in RATES if all(key in run for run in runs)], self._over_all_folds()
         return {
             "kind": self.kind,
             "macro_roc_auc": {**macro, **self._spreads(runs, "macro_roc_auc")},
             "roc_auc": {**micro, **self._spreads(runs, "roc_auc")},
-            **{key: {"value": _mean(runs, key), **self._spreads(runs, key)} for key in (*rates, "f1_micro")},
+            **{key: {"value": _mean(pooled, key), **self._spreads(runs, key)} for key in (*rates, "f1_micro")},
             "no_better_than_constant": bool(failing),
             "labels": {
                 label: {
-                    **{key: _mean([run["labels"][label] for run in runs], key) for key in ("roc_auc", "f1")},
+                    "roc_auc": _mean([run["labels"][label] for run in runs], "roc_auc"),
+                    "f1": _mean([each["labels"][label] for each in pooled], "f1"),
                     "positives": self._positives(column),
                 }
                 for column, label in enumerate(runs[0]["labels"])
             },
             "runs": runs,
         }
+
+    def _over_all_folds(self) -> list[dict[str, Any]]:
+        """The figures of each seed and split seed."""
+        folds = defaultdict(list)
+        for run in self.runs:
+            folds[run.seeds, run.division.split_seed].append(run.scored)
+        return [score_task(_joined(own)) for own in folds.values()]
 
     def _positives(self, column: int) -> int:
         return int(self.of_each_meme(lambda run: run.scored.reported_gold[:, column]).sum())
@@ -146,6 +155,11 @@ def compared_systems(benchmark: Benchmark, split: str, task: Task) -> dict[str, 
             compared = ComparedRun(own, memes[own.rows], division, () if run.seed is None else (run.seed,))
             systems.setdefault(name, ComparedSystem(kind, [])).runs.append(compared)
     return systems
+
+
+def _joined(parts: list[TaskScores]) -> TaskScores:
+    arrays = [field.name for field in fields(TaskScores) if isinstance(getattr(parts[0], field.name), np.ndarray)]
+    return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays})
 
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:

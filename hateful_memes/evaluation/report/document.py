@@ -105,6 +105,8 @@ def _key(benchmarks: Sequence[Benchmark]) -> Iterator[str]:
             "over the folds and splits. The intervals cover the choice of the scored memes, each of which counts once "
             "however often it was held out. They leave out the choice of training memes and of seeds."
         )
+    if benchmarks[0].divisions[0].fold:
+        yield "The three rates and F1 are not means over the folds, but count the decisions of all folds together."
     yield (
         "A system is flagged as no better than constant when the interval of its gain over constant scores reaches "
         "zero in macro ROC AUC or, for a task with several labels, in micro ROC AUC."

@@ -17,6 +17,7 @@ from hateful_memes.data.splits import deal, deal_folds, groups_of
 from hateful_memes.data.trainable import training_split
 from hateful_memes.evaluation.report.inputs import HeldOut, Run
 from hateful_memes.models.errors import UserError
+from hateful_memes.models.labels import task_columns
 from hateful_memes.runtime.spreadsheet import safe_cell
 from hateful_memes.systems.context import Split
 from hateful_memes.workflows.benchmarking.names import distinct
@@ -48,6 +49,12 @@ class DataSet:
     @property
     def held_out_names(self) -> list[str]:
         return list(dict.fromkeys(name for splits in self.divisions.values() for name in splits.held_out))
+
+    @property
+    def fold_ids(self) -> dict[DivisionKey, list[Any]]:
+        """The ids that each fold holds out."""
+        in_folds = {key: splits.held_out[FOLDS] for key, splits in self.divisions.items() if key.fold}
+        return {key: [meme.id for meme in split.given] for key, split in in_folds.items()}
 
     def in_folds(self, folds: int) -> "DataSet":
         divisions = {
@@ -145,12 +152,20 @@ def _folds(name: str, whole: RunSplits, folds: int, seed: int) -> Iterator[RunSp
         rest = np.flatnonzero(fold_of != fold)
         rows = [*(rest[part] for part in deal(groups[rest], 1, seed)), np.flatnonzero(fold_of == fold)]
         train, validation, held_out = (Split(pool.dataset.select(part), whole.tasks) for part in rows)
-        if np.isnan(train.gold).all(axis=0).any():
-            raise UserError(
-                f"Expected memes of every task to train on, but fold {fold + 1} of {name} holds out all of one "
-                "task's. Label more, or leave that task out with --task."
-            )
+        _require_two_classes(held_out, f"fold {fold + 1} of {name}")
+        _require_two_classes(train, f"the training part of fold {fold + 1} of {name}")
         yield RunSplits(train, validation, "a tenth of train", {FOLDS: held_out, **whole.held_out})
+
+
+def _require_two_classes(part: Split, name: str) -> None:
+    """A fold of one class has no ROC AUC, so the mean over the folds would leave out its memes."""
+    for task, columns in task_columns(part.tasks).items():
+        gold = part.gold[:, columns]
+        if not ((gold == 1).any(axis=0) & (gold == 0).any(axis=0)).any():
+            raise UserError(
+                f"Expected two classes of the task {task.name!r} in every fold, but {name} lacks one. "
+                "Lower --folds, label more memes of the rarer class, or leave the task out with --task."
+            )
 
 
 def _pooled(splits: Mapping[str, Split]) -> Dataset:
@@ -172,8 +187,7 @@ def folds_table(data_sets: Sequence[DataSet]) -> str:
     lines = csv.writer(text, lineterminator="\n")
     lines.writerow(["data", "split_seed", "fold", "id"])
     for data in data_sets:
-        for division, splits in data.divisions.items():
-            ids = (meme.id for meme in splits.held_out[FOLDS].given)
+        for division, ids in data.fold_ids.items():
             lines.writerows(
                 [safe_cell(data.name), *division, safe_cell(id) if isinstance(id, str) else id] for id in ids
             )

@@ -47,7 +47,7 @@ def entries_of(systems: Sequence[System], encoders: Mapping[str, Sequence[str]],
         options = [name for name in ENCODERS if name in system.options]
         for values in product(*(encoders[name] for name in options)):
             own = dict(zip(options, values, strict=True))
-            entries += [Entry(system.name, own, int(seed)) for seed in dict.fromkeys(seeds)]
+            entries += [Entry(system.name, own, seed) for seed in seeds]
     return entries
 
 

@@ -80,7 +80,7 @@ def benchmark_of(
 
 def _notes(data: DataSet, trained: set[str], settings: Mapping[str, Any]) -> Iterator[str]:
     if settings["folds"]:
-        sizes = [len(splits.held_out[FOLDS].dataset) for splits in data.divisions.values()]
+        sizes = list(map(len, data.fold_ids.values()))
         span = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
         yield (
             f"The training and validation memes were divided into folds of {span}. Memes "

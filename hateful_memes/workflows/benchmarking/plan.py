@@ -47,20 +47,21 @@ class Plan:
         names, training = list(dict.fromkeys(systems or all_systems())), dict(options)
         reading = {field.name: training.pop(field.name) for field in fields(ReadOptions) if field.name in training}
         encoders, settings = encoder_choices(names, training), _shared_settings(names, training)
+        seeds = list(dict.fromkeys(map(int, seeds))) or [settings.seed]
         split_seeds = [split_seed] if isinstance(split_seed, int) else list(dict.fromkeys(split_seed or ()))
         data_sets = read_data_sets(memes, task, split_seeds, bool(folds), reading)
         asked = [system for name, system in all_systems().items() if name in names]
-        _require_same_on_all_machines(data_sets, asked, settings, encoders, list(map(int, seeds)), folds)
+        _require_same_on_all_machines(data_sets, asked, settings, encoders, seeds, folds)
         left_out = left_out_systems(data_sets, systems, settings)
         chosen = [system for system in asked if not all(system.name in own for own in left_out)]
-        entries, identity = entries_of(chosen, encoders, seeds), _identity(data_sets, chosen, settings, folds)
+        entries = entries_of(chosen, encoders, seeds)
         _check_encoders(entries, settings)
         data_sets = [
             _checked(data, chosen, own, settings, folds) for data, own in zip(data_sets, left_out, strict=True)
         ]
         if folds:  # They follow from the pictures, even where no system reads those.
             _require_same_on_all_machines(data_sets, chosen, settings)
-        return cls(data_sets, left_out, entries, settings, identity)
+        return cls(data_sets, left_out, entries, settings, _identity(data_sets, chosen, settings, folds))
 
 
 def _shared_settings(systems: list[str], options: Mapping[str, Any]) -> Settings:
@@ -86,15 +87,20 @@ def _check_encoders(entries: Sequence[Entry], settings: Settings) -> None:
 def _identity(
     data_sets: Sequence[DataSet], systems: Sequence[System], settings: Settings, folds: int | None
 ) -> dict[str, Any]:
-    """The first split seed's memes decide those of any other, so a later call may add some."""
-    firsts = [data.first for data in data_sets]
+    """The first split seed's memes decide those of any other, so a later call may add some.
+
+    The same files can give other folds, as when OCR reads them otherwise, and stored scores would not fit those.
+    """
+    firsts, split_seed = [data.first for data in data_sets], next(iter(data_sets[0].divisions)).split_seed
+    digests = [splits.digest(images=has_images(splits.train.dataset)) for splits in firsts]
+    fold_ids = [ids for data in data_sets for key, ids in data.fold_ids.items() if key.split_seed == split_seed]
     return {
         "command": "benchmark",
         "tasks": [task.name for splits in firsts for task in splits.tasks],
-        "split_seed": next(iter(data_sets[0].divisions)).split_seed,
+        "split_seed": split_seed,
         "folds": folds,
-        **{name: value for name, value in settings.used_by(systems).items() if name not in ENCODERS},
-        "data": short_hash([splits.digest(images=has_images(splits.train.dataset)) for splits in firsts]),
+        **{name: value for name, value in settings.used_by(systems).items() if name not in (*ENCODERS, "seed")},
+        "data": short_hash(digests + fold_ids),
     }
 
 
