@@ -4,13 +4,14 @@ import functools
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import datasets
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModel, AutoModelForSequenceClassification, Trainer, TrainingArguments
+from transformers import AutoModel, AutoModelForSequenceClassification, Trainer, TrainerCallback, TrainingArguments
 
 import hateful_memes
 from hateful_memes import MemeCollator, UserError
@@ -138,6 +139,12 @@ def test_saved_over_the_original_it_keeps_no_card_and_can_be_calibrated(
     assert "cannot tell them from new ones" in command("evaluate", folder, export).err
 
 
+def test_a_readme_that_is_not_our_card_stays(tuned, tmp_path):
+    (tmp_path / "README.md").write_text("My project")
+    tuned("txtbert")[0].save_model(tmp_path)
+    assert {file.name: file.read_text() for file in tmp_path.glob("README*")} == {"README.md": "My project"}
+
+
 def test_a_run_whose_weights_were_replaced_is_not_taken_for_done(tuned, checkpoint, demo_memes, tiny, tmp_path):
     folder = shutil.copytree(checkpoint("txtbert"), tmp_path / "model")
     tuned("txtbert")[0].save_model(folder)
@@ -151,7 +158,7 @@ def test_calibration_leaves_out_the_split_that_the_trainer_may_have_had(tuned, m
 
 
 def test_a_tuned_model_takes_added_memes_and_its_children_know_of_the_unrecorded_ones(
-    tuned, demo_memes, test_memes, tmp_path
+    tuned, demo_memes, test_memes, tmp_path, caplog
 ):
     folder = shutil.copytree(tuned("fusion")[1] / "final", tmp_path / "model")
     classify = hateful_memes.pipeline(folder)
@@ -159,6 +166,7 @@ def test_a_tuned_model_takes_added_memes_and_its_children_know_of_the_unrecorded
     assert "match" in classify(test_memes[0])[0]
     record = hateful_memes.train(demo_memes, output_dir=tmp_path / "child", init_from=folder)
     assert record["trained_elsewhere"]
+    assert "memes that were not recorded" in caplog.text
     assert "Held-out" in (tmp_path / "child/README.md").read_text()
 
 
@@ -167,9 +175,11 @@ def test_a_stock_classifier_that_is_changed_and_saved_alone_is_noticed(checkpoin
     model = AutoModelForSequenceClassification.from_pretrained(checkpoint("txtbert"))
     model.classifier.bias.data *= 1 + 1e-6  # Less than bf16 can show.
     model.save_pretrained(folder)
+    files = {file: file.read_bytes() for file in folder.glob("*.*") if file.is_file()}
     assert_withdrawn(read_config(folder))
     assert_withdrawn(hateful_memes.pipeline(folder).model.config.to_dict())
     assert "Held-out" not in (hateful_memes.export(folder, output_dir=tmp_path / "copy") / "README.md").read_text()
+    assert files == {file: file.read_bytes() for file in folder.glob("*.*") if file.is_file()}
 
 
 @pytest.mark.parametrize("system", ["captionbert", "fusion"])
@@ -178,6 +188,16 @@ def test_a_checkpoint_of_format_1_trains_and_loses_its_figures(system, memes, tm
     trainer.train()
     trainer.save_model()
     assert_withdrawn(read_config(tmp_path))
+
+
+def test_a_memory_edit_keeps_no_outdated_card_of_format_1(memes, test_memes, tmp_path):
+    (tmp_path / "README.md").write_text("A meme-classification model with old scores")
+    trainer = trainer_for(STORED / "format-1/fusion", memes, tmp_path)
+    trainer.train()
+    trainer.save_model()
+    hateful_memes.add_to_memory(tmp_path, [{**test_memes[0], "labels": []}])
+    assert "earlier scores do not describe them" in (tmp_path / "README.md").read_text()
+    assert [file.read_text()[-10:] for file in tmp_path.glob("README.outdated-*")] == ["old scores"]
 
 
 @every_system
@@ -235,6 +255,40 @@ def test_an_unlabelled_task_adds_nothing_to_the_loss(system, checkpoint, memes):
     assert collate([{**memes["test"][0], **dict.fromkeys(collate.classes)}])["labels"].isnan().all()
 
 
+@pytest.mark.parametrize("system", ["txtbert", "fusion"])
+def test_accumulated_gradients_are_the_whole_batchs(system, checkpoint, memes, tmp_path):
+    def weights(**batches):
+        options = {"optim": "sgd", "max_grad_norm": 0, "max_steps": 1, "learning_rate": 1.0}
+        trainer = trainer_for(checkpoint(system), memes, tmp_path, **options, **batches)
+        unlabelled = {trainer.data_collator.tasks[0].name: None}
+        trainer.train_dataset = [row | unlabelled if i % 3 else row for i, row in enumerate(memes["train"])]
+        trainer.model.train = lambda *_: trainer.model  # No dropout.
+        trainer.train()
+        return trainer.model.state_dict()
+
+    torch.testing.assert_close(weights(per_device_train_batch_size=4, gradient_accumulation_steps=2), weights())
+
+
+def test_train_learns_after_a_trainer_was_interrupted(checkpoint, memes, demo_memes, tiny, tmp_path):
+    class Interrupt(TrainerCallback):
+        def on_substep_end(self, *_, **__):
+            raise KeyboardInterrupt
+
+    trainer = trainer_for(checkpoint("txtbert"), memes, tmp_path, gradient_accumulation_steps=2)
+    trainer.add_callback(Interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    hateful_memes.train(demo_memes, "txtbert", output_dir=tmp_path / "run", **tiny)
+    torch.testing.assert_close(load(tmp_path / "run")[0].state_dict(), load(checkpoint("txtbert"))[0].state_dict())
+
+
+def test_several_gpus_in_one_process_say_what_to_do(checkpoint, monkeypatch):
+    copies = lambda tensors, devices, *_, **__: [tensors] * len(devices)  # noqa: E731
+    monkeypatch.setattr(sys.modules["torch.nn.parallel.replicate"], "_broadcast_coalesced_reshape", copies)
+    with pytest.raises(UserError, match="torchrun"):
+        torch.nn.parallel.replicate(load(checkpoint("fusion"))[0], [0, 1])
+
+
 def test_labels_are_matched_by_name(checkpoint, demo_memes, caplog):
     model, processor = load(checkpoint("txtbert"))
     test = demo_memes["test"]
@@ -247,6 +301,13 @@ def test_labels_are_matched_by_name(checkpoint, demo_memes, caplog):
     assert "no output for unheard of" in caplog.text
     with pytest.raises(UserError, match="some of the model's labels"):
         MemeCollator(model, processor, datasets.Features(spam=datasets.ClassLabel(names=["ham", "spam"])))
+
+    assert "count as false" not in caplog.text
+    MemeCollator(model, processor, datasets.Features({column: datasets.List(datasets.ClassLabel(names=names[1:]))}))
+    assert f"no label {names[0]}, so those count as false" in caplog.text
+    apart = datasets.Features({f"is_{name}": datasets.ClassLabel(names=["no", name]) for name in names})
+    with pytest.raises(UserError, match="in one column"):  # They would all be NaN, and nothing would be learnt.
+        MemeCollator(model, processor, apart)
 
 
 def test_default_arguments_say_what_to_pass(checkpoint, memes, tmp_path):
@@ -265,6 +326,11 @@ def test_long_texts_missing_captions_and_undecoded_pictures(checkpoint, memes, c
     np.testing.assert_allclose(model(**collate([rows[0]])).logits.sigmoid().detach(), expected, atol=1e-5)
     assert collate([{**rows[0], "text": "jazz " * 500}])["input_ids"].shape == (1, processor.max_length)
     assert "first window" in caplog.text
+
+
+def test_rows_of_tensors_give_the_same_batch(checkpoint, memes):
+    collate = MemeCollator(*load(checkpoint("fusion")), memes["val"].features)
+    torch.testing.assert_close(collate(list(memes["val"].with_format("torch"))), collate(list(memes["val"])))
 
 
 def test_memes_with_and_without_a_picture_share_a_batch(checkpoint, memes):

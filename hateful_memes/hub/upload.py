@@ -101,7 +101,7 @@ def push_folder(folder: Path, repository: Repository, without_memory: bool = Fal
             raise UserError(f"Expected a whole checkpoint, but {folder} has no {PROCESSOR_FILE}. Save its processor.")
         if (folder / TRAINER_FILE).exists():
             (copy / TRAINER_FILE).touch()
-        correct_folder(copy)
+        correct_folder(copy, is_copy=True)
         for name in ENDPOINT_FILES:
             if not (copy / name).exists():
                 shutil.copyfile(ENDPOINT_FOLDER / name, copy / name)

@@ -40,6 +40,7 @@ from hateful_memes.models.labels import Task, tasks_from_json
 from hateful_memes.models.meme import ImageSource
 from hateful_memes.models.memory import ADDED_FILE, MEMORY_FILE, Memory
 from hateful_memes.models.modeling_base import works_without_memory, write_memories
+from hateful_memes.models.outdated import correct_folder
 from hateful_memes.models.pipeline import MemeClassificationPipeline
 from hateful_memes.runtime.devices import Device
 from hateful_memes.runtime.files import locked, write_text
@@ -216,6 +217,7 @@ def _editing(model: Model) -> Iterator[AddedMemes]:
 
 def _upgrade(folder: Path) -> None:
     """Save a checkpoint of format 1 again, with its added memes in their own file and with code that reads that."""
+    correct_folder(folder)  # Or else the card of earlier weights would be kept.
     checkpoint = load_checkpoint(folder)
     model, card = checkpoint.model, (folder / CARD_FILE).read_text("utf-8") if (folder / CARD_FILE).exists() else None
     trained = without(model.memory, model.memory.pictures)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from huggingface_hub import snapshot_download
@@ -100,6 +100,13 @@ class MemeModel(SafePush, PreTrainedModel):
                         f"Expected {name} to stay frozen, since the model's memory holds embeddings that would no "
                         "longer match, but it requires gradients. Call its requires_grad_(False)."
                     )
+
+    def _replicate_for_data_parallel(self) -> NoReturn:
+        """Its replicas would share one memory between devices, and Transformers' timm models fail in them."""
+        raise UserError(
+            f"A {self.config.system} model cannot run under DataParallel, which `Trainer` uses when one process sees "
+            "several GPUs. Start the script with `torchrun --nproc-per-node gpu`, or set CUDA_VISIBLE_DEVICES=0."
+        )
 
     @pushing_safely
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:

@@ -11,6 +11,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from .config import FINGERPRINT
+from .hub_code import PIPELINE_TASK
 from .hub_publishing import CARD_FILE
 
 log = logging.getLogger(__name__)
@@ -58,15 +59,19 @@ def corrections(config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     }
 
 
-def correct_folder(folder: Path) -> None:
-    """Write the `corrections` into the folder's config, if it has one of ours, and set an outdated card aside."""
+def correct_folder(folder: Path, is_copy: bool = False) -> None:
+    """Write the `corrections` into the folder's config, if it has one of ours, and take its outdated card away.
+
+    A README that is not one of our cards is left alone.
+    """
     file, card = folder / CONFIG_FILE, folder / CARD_FILE
     config = json.loads(file.read_bytes()) if file.exists() else {}
     if "format_version" not in config or not (changes := corrections(config, folder)):
         return
-    if card.exists():  # It may hold its owner's edits.
-        card = card.replace(folder / f"README.outdated-{hashlib.sha256(card.read_bytes()).hexdigest()[:8]}.md")
-        log.warning("The model card is about the weights before this training, so it is now %s.", card.name)
+    if card.exists() and PIPELINE_TASK.encode() in (content := card.read_bytes()):
+        name = f"README.outdated-{hashlib.sha256(content).hexdigest()[:8]}.md"
+        card.replace(folder / name)  # It may hold its owner's edits.
+        log.warning("The model card is about earlier weights, so it is %s.", "left out" if is_copy else f"now {name}")
     aside = file.with_name(f".{file.name}.writing")
     aside.write_text(json.dumps(config | changes, indent=2, sort_keys=True) + "\n", encoding="utf-8")
     aside.replace(file)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,7 @@ from torch import Tensor
 from transformers import EvalPrediction, PreTrainedModel
 
 from hateful_memes.data.columns import class_columns, gold_of, labelled_rows, tasks_of
-from hateful_memes.data.label_values import label_key
+from hateful_memes.data.label_values import gold_matrix
 from hateful_memes.data.rows import a_few
 from hateful_memes.evaluation.scores import score_tasks
 from hateful_memes.models.captions import Captioner
@@ -25,6 +26,7 @@ from hateful_memes.models.labels import label_names
 from hateful_memes.models.modeling_base import MemeModel, label_loss
 from hateful_memes.models.ocr import read_picture
 from hateful_memes.models.pipeline import for_captioner
+from hateful_memes.models.pipeline_inputs import FIELDS, as_meme
 from hateful_memes.models.processor import MemeProcessor, Window
 
 log = logging.getLogger(__name__)
@@ -89,16 +91,23 @@ class MemeCollator:
         return figures | {"macro_roc_auc": float(np.mean(defined))} if defined else figures
 
     def _match(self, columns: Dataset) -> None:
-        """Refuse data that has nothing to teach the model, and say which of its labels are not learnt."""
-        known = {label_key(label) for task in self.tasks for label in task.labels}
-        given = [label for task in tasks_of(columns) for label in task.labels]
-        unknown = [label for label in given if label_key(label) not in known]
-        advice = "`hateful-memes train --init-from` gives a model new labels."
-        if given and unknown == given:
-            expected = a_few(label_names(self.tasks))
-            raise UserError(f"Expected some of the model's labels ({expected}), but found {a_few(given)}. {advice}")
-        if unknown:
-            log.warning("The model has no output for %s, so those labels are not used. %s", a_few(unknown), advice)
+        """Refuse data that has nothing to teach the model, and name the labels that only one of the two has."""
+        tasks, names = tasks_of(columns), np.array(label_names(self.tasks))
+        given = np.array([label for task in tasks for label in task.labels])
+        memes = {task: [(label,) if own == task else None for own in tasks for label in own.labels] for task in tasks}
+        gold = np.full((len(given) + 1, len(names)), np.nan)  # Of a meme for each given label, and of a harmless one.
+        with suppress(UserError):
+            gold = gold_matrix({task: [*rows, ()] for task, rows in memes.items()}, self.tasks, "The data")
+        used, advice = (gold[:-1] == 1).any(1), "`hateful-memes train --init-from` gives a model new labels."
+        if len(given) and not used.any():
+            raise UserError(
+                f"Expected some of the model's labels ({a_few(names.tolist())}), with each task's in one column, but "
+                f"found {a_few(given.tolist())}. {advice}"
+            )
+        if unused := given[~used].tolist():
+            log.warning("The model has no output for %s, so those labels are not used. %s", a_few(unused), advice)
+        if absent := names[(gold == 0).any(0) & ~(gold == 1).any(0)].tolist():
+            log.warning("The data has no label %s, so those count as false for all of its memes.", a_few(absent))
 
     def _gold(self, rows: Sequence[Row]) -> np.ndarray:
         labels = Dataset.from_dict({name: [row[name] for row in rows] for name in self.classes}, self.classes)
@@ -107,9 +116,8 @@ class MemeCollator:
         return np.full((len(rows), len(label_names(self.tasks))), np.nan, np.float32)
 
     def _first_view(self, row: Row) -> tuple[Window, Image.Image | None]:
-        processor, text, caption, image = self.processor, row["text"], row.get("caption"), row.get("image")
-        if isinstance(image, dict):  # A column of `Image(decode=False)`.
-            image = image["bytes"] or image["path"]
+        meme = as_meme({name: row.get(name) for name in FIELDS})
+        processor, text, caption, image = self.processor, meme.text, meme.caption, meme.image
         writes_caption = processor.reads_caption and caption is None and processor.captioner
         try:
             if image is None and (processor.needs_picture or text is None or writes_caption):

@@ -87,6 +87,7 @@ def _train(stage: Stage, recipe: Recipe, seed: int, state: State, state_file: Pa
     # A forward pass then waits for no other process, so each may take a step in its own number of parts.
     unbuffered = DistributedDataParallelKwargs(broadcast_buffers=False)
     accelerator = Accelerator(device_placement=False, kwargs_handlers=[unbuffered])  # Its device is set once for all.
+    accelerator.sync_gradients = True  # All share this, and an interrupted `Trainer` may have left every step skipped.
     model = stage.model
     freeze_lower_layers(model, recipe.frozen_share)
     if recipe.start_at_priors:

@@ -41,11 +41,16 @@ class Parent:
             raise UserError(f"The run would write over {model}, which it starts from. Choose another --output-dir.")
         checkpoint = load_checkpoint(model)
         config = checkpoint.model.config
+        if (record := RunRecord.of(config.to_dict())).trained_elsewhere:
+            log.warning(
+                f"{model} was trained on memes that were not recorded. Make sure that the data holds none of them, "
+                "or the new scores and thresholds will be too hopeful."
+            )
         return cls(
             name=public_name(os.fspath(model)),
             checkpoint=checkpoint,
             system=_going_on(system_named(config.system), checkpoint),
-            record=RunRecord.of(config.to_dict()),
+            record=record,
             tasks=tasks_in(config),
             thresholds=config.thresholds,
             added=added_memes(checkpoint.model),

@@ -11,9 +11,8 @@ from hateful_memes.evaluation.scores import score_tasks
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.labels import HATE, WOAH_TASKS, Task
 
-_PLAIN, _NUMBERS, _EITHER = range(
-    3
-)  # The forms of a reference: a row or names, class numbers, and one that may be both.
+# The forms of a reference: a row or names, class numbers, and one that may be both.
+_PLAIN, _NUMBERS, _EITHER = range(3)
 
 _INPUTS = """
 Args:
