@@ -12,7 +12,7 @@ import hateful_memes
 from hateful_memes import UserError
 from hateful_memes.data.splits import deal_folds
 from hateful_memes.training import loop
-from hateful_memes.workflows.benchmarking import data_sets
+from hateful_memes.workflows.benchmarking import data_sets, models
 from hateful_memes.workflows.building import SystemRun
 from tests.tiny import LABELS, as_arguments, save_text_encoder, words_of
 
@@ -137,6 +137,18 @@ def test_folds_keep_related_memes_together_resume_and_leave_no_model(
     assert {file.parts[-3] for file in folder.rglob("*.safetensors")} == {"scores"}
     assert len(list(folder.glob(".run/folds/*/.run/logs/hateful-memes/events.*"))) == 2
     assert "folds 3 (now 4)" in command(*arguments, "--folds", 4).err
+
+
+def test_a_run_that_is_killed_while_it_deletes_a_folds_model_resumes(demo_memes, quick, tmp_path, monkeypatch):
+    def killed(checkpoint):
+        (checkpoint / "config.json").unlink()
+        raise KeyboardInterrupt
+
+    options = {"task": "picnic", "folds": 2, "output_dir": tmp_path, **quick}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(models, "_delete_all_but_logs", killed)
+        hateful_memes.benchmark(demo_memes, ["fusion"], **options)
+    assert "| Fusion" in hateful_memes.benchmark(demo_memes, ["fusion"], **options)
 
 
 def test_folds_share_out_both_classes_of_a_task_that_few_memes_are_labelled_for():

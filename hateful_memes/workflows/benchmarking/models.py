@@ -96,11 +96,8 @@ class Models:
         return Path(folder_name(self.data.name) if self.others else "", name)
 
     def _train(self, entry: Entry, division: DivisionKey, ending: str, splits: RunSplits, stages: Path) -> None:
-        system, settings, name = (
-            system_named(entry.system),
-            entry.settings(self.settings),
-            self._name(entry, division, ending),
-        )
+        system, settings = system_named(entry.system), entry.settings(self.settings)
+        name = self._name(entry, division, ending)
         log.info("Training %s", name)
         checkpoint = (self.folder / WORK_FOLDER / "folds" if division.fold else self.folder / "checkpoints") / name
         foreign = {
@@ -115,10 +112,10 @@ class Models:
             scores[_THRESHOLDS] = np.array(on_main(lambda: read_config(checkpoint)["thresholds"]))
 
         def store() -> None:
-            if division.fold:
-                _delete_all_but_logs(checkpoint)
             with replacing(self._scores_file(entry, division, ending)) as temporary:
                 temporary.write_bytes(save(scores))
+            if division.fold:  # Only now, since a resumed run could not open a half-deleted checkpoint.
+                _delete_all_but_logs(checkpoint)
 
         on_main(store)
 

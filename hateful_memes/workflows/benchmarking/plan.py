@@ -45,9 +45,10 @@ class Plan:
         if folds is not None and folds < 2:
             raise UserError(f"Expected --folds to be at least 2, but found {folds}.")
         names, training = list(dict.fromkeys(systems or all_systems())), dict(options)
+        seed = training.pop("seed", None) or Settings.seed
+        seeds = list(dict.fromkeys(map(int, seeds))) or [seed]
         reading = {field.name: training.pop(field.name) for field in fields(ReadOptions) if field.name in training}
         encoders, settings = encoder_choices(names, training), _shared_settings(names, training)
-        seeds = list(dict.fromkeys(map(int, seeds))) or [settings.seed]
         split_seeds = [split_seed] if isinstance(split_seed, int) else list(dict.fromkeys(split_seed or ()))
         data_sets = read_data_sets(memes, task, split_seeds, bool(folds), reading)
         asked = [system for name, system in all_systems().items() if name in names]
@@ -99,7 +100,7 @@ def _identity(
         "tasks": [task.name for splits in firsts for task in splits.tasks],
         "split_seed": split_seed,
         "folds": folds,
-        **{name: value for name, value in settings.used_by(systems).items() if name not in (*ENCODERS, "seed")},
+        **{name: value for name, value in settings.used_by(systems).items() if name not in ENCODERS},
         "data": short_hash(digests + fold_ids),
     }
 
