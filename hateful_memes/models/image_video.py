@@ -19,7 +19,7 @@ def video_shots(data: bytes, name: str, check_size: Callable[[tuple[int, int]], 
     try:
         import av
     except ImportError as error:
-        raise UserError(f'{name} is a video, which needs `pip install "hateful-memes[video]"`.') from error
+        raise UserError(f"{name} is a video, which needs `pip install av`.") from error
     with av.open(io.BytesIO(data), container_options=_CONTAINERS) as container:
         stream: Any = container.streams.best("video")
         if stream is None:

@@ -40,7 +40,9 @@ _SENTENCE = "We love pizza, jazz and chess, and the weekend is the time for all 
 
 def require_exporter() -> None:
     if not find_spec("onnxscript"):
-        raise UserError('Exporting to ONNX needs `pip install "hateful-memes[onnx]"`.')
+        raise UserError(
+            'Exporting to ONNX needs packages that are not installed. In a clone, run: pip install ".[onnx]"'
+        )
 
 
 def save_onnx(checkpoint: Checkpoint, folder: Path) -> None:
@@ -53,7 +55,8 @@ def save_onnx(checkpoint: Checkpoint, folder: Path) -> None:
             "without them, make a copy with `hateful-memes export`, and take them out of that with `memory remove`."
         )
     log.info("Converting the model to ONNX. A large one takes a few minutes.")
-    with staging(folder / ".writing", written := folder / ".written") as aside:
+    shutil.rmtree(written := folder / ".written", ignore_errors=True)  # A killed export may have left it.
+    with staging(folder / ".writing", written) as aside:
         try:
             write_graphs(checkpoint, aside)
             _write_settings(checkpoint, aside)

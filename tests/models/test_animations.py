@@ -72,7 +72,7 @@ def test_half_a_video_is_refused(format):
 def test_a_video_without_its_library_says_what_to_install(monkeypatch):
     data = video([scene()])
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(UserError, match=r"hateful-memes\[video\]"):
+    with pytest.raises(UserError, match="pip install av"):
         read_frames(data)
 
 

@@ -156,6 +156,14 @@ def test_a_graph_that_disagrees_is_not_written(checkpoint, exported, command, mo
     assert "differs by" in outcome.err
 
 
+def test_what_a_killed_export_left_is_removed(checkpoint, tmp_path):
+    for name in ".writing", ".written":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "memory.safetensors").touch()
+    hateful_memes.export(checkpoint("txtbert"), output_dir=tmp_path, onnx=True)
+    assert [file.name for file in tmp_path.rglob("m*.*") if file.suffix != ".py"] == ["model.onnx"]
+
+
 def test_a_model_that_cannot_be_traced_is_refused(checkpoint, command, monkeypatch, tmp_path):
     monkeypatch.setattr(onnx_graphs._Views, "forward", lambda self, inputs: inputs["input_ids"].numpy())
     outcome = command("export", checkpoint("txtbert"), "--output-dir", tmp_path, "--onnx")
@@ -165,4 +173,4 @@ def test_a_model_that_cannot_be_traced_is_refused(checkpoint, command, monkeypat
 
 def test_a_missing_exporter_is_named(command, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    assert "hateful-memes[onnx]" in command("export", "starter", "--output-dir", tmp_path, "--onnx").err
+    assert 'pip install ".[onnx]"' in command("export", "starter", "--output-dir", tmp_path, "--onnx").err
