@@ -159,7 +159,8 @@ def compared_systems(benchmark: Benchmark, split: str, task: Task) -> dict[str, 
 
 def _joined(parts: list[TaskScores]) -> TaskScores:
     arrays = [field.name for field in fields(TaskScores) if isinstance(getattr(parts[0], field.name), np.ndarray)]
-    return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays})
+    joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+    return replace(parts[0], **joined)
 
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:
