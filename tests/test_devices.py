@@ -8,6 +8,7 @@ import torch
 
 import hateful_memes
 from hateful_memes import UserError
+from hateful_memes.runtime import processes
 from hateful_memes.runtime.processes import launched
 from tests.tiny import LABELS, as_arguments
 
@@ -87,12 +88,21 @@ def test_the_variable_names_it_for_every_command(commands, useless_default, comm
     assert len(command(*commands["predict"]).rows) == 11
 
 
-def test_several_processes_cannot_all_take_one_gpu(commands, command, monkeypatch):
+def test_a_lone_rank_on_the_cpu_does_not_join_through_the_gpu(monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(processes, "PartialState", dict)
+    for name, value in {"LOCAL_RANK": "0", "WORLD_SIZE": "1", "HATEFUL_MEMES_DEVICE": "cpu"}.items():
+        monkeypatch.setenv(name, value)
+    assert launched() == {"cpu": True}
+
+
+@pytest.mark.parametrize("ranks", ["1", "2"])
+def test_a_rank_cannot_take_another_gpu_than_its_own(ranks, commands, command, monkeypatch):
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
     monkeypatch.setattr(torch.accelerator, "device_count", lambda: 2)
     monkeypatch.setitem(launched()._shared_state, "device", torch.device("cuda:0"))
     monkeypatch.setenv("LOCAL_RANK", "0")
-    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("WORLD_SIZE", ranks)
     outcome = command(*commands["predict"], "--device", "cuda:1")
     assert outcome.status == 2
     assert "CUDA_VISIBLE_DEVICES" in outcome.err

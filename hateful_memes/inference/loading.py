@@ -9,7 +9,7 @@ from hateful_memes.checkpoint.run_record import RunRecord
 from hateful_memes.features.precision import set_precision
 from hateful_memes.models.hub_code import PIPELINE_TASK
 from hateful_memes.models.pipeline import MemeClassificationPipeline
-from hateful_memes.runtime.devices import Device, checked_device, current_device
+from hateful_memes.runtime.devices import Device, chosen_device
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def pipeline(
         >>> classify({"image": "meme.png", "text": "its words"})
         [{'task': 'hate', 'label': 'hateful', 'score': 0.03}, ...]
     """
-    device = current_device() if device is None else checked_device(device)
+    device = chosen_device(device)
     checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, **hub_options)
     if warning := RunRecord.of(checkpoint.model.config.to_dict()).threshold_warning():
         log.warning(warning)

@@ -1,6 +1,5 @@
 """The device that models run on."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -8,7 +7,7 @@ import torch
 from accelerate.utils import patch_environment
 
 from hateful_memes.models.errors import UserError
-from hateful_memes.runtime.launch import DEVICE_VARIABLE, is_one_of_several
+from hateful_memes.runtime.launch import DEVICE_VARIABLE, asked_device, has_launcher
 from hateful_memes.runtime.processes import launched
 
 Device = str | int | torch.device
@@ -31,17 +30,21 @@ def checked_device(name: Device) -> torch.device:
 
 def current_device() -> torch.device:
     """The device that was asked for, or else the best that there is. Of several processes, each has its own."""
-    if not (name := os.environ.get(DEVICE_VARIABLE)):
+    if not (name := asked_device()):
         return launched().device
     device = checked_device(name)
-    if not is_one_of_several():
+    if not has_launcher():
         return device
     if device.index is not None or device.type != launched().device.type:
         raise UserError(
-            f"Expected the device of several processes to be cpu or {launched().device.type}, where each takes its "
+            f"Expected the device under a launcher to be cpu or {launched().device.type}, where each process takes its "
             f"own, but found {name}. To choose among GPUs, set CUDA_VISIBLE_DEVICES."
         )
     return launched().device
+
+
+def chosen_device(name: Device | None) -> torch.device:
+    return current_device() if name is None else checked_device(name)
 
 
 @contextmanager

@@ -5,7 +5,8 @@ import torch
 
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):  # PyTorch answers for the current GPU, and a machine's GPUs may differ.
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     is_allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY can rule it out.
     return device.type == "cpu" and is_allowed and torch.cpu._is_avx512_bf16_supported()
 

@@ -6,7 +6,6 @@ others may be on other machines. What is sent is pickled, so its tensors must be
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
@@ -20,7 +19,7 @@ from torch import distributed
 from tqdm import tqdm
 
 from hateful_memes.models.errors import UserError
-from hateful_memes.runtime.launch import DEVICE_VARIABLE, is_one_of_several
+from hateful_memes.runtime.launch import asked_device, has_launcher
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,8 +30,8 @@ PATIENCE = timedelta(days=1)  # How long the others wait while one process downl
 def launched() -> PartialState:
     """This process's rank. Accelerate joins CPU processes only when it is told that they are such."""
     cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
-    if is_one_of_several():  # Processes cannot be joined on a Mac's GPU.
-        cpu = cpu or os.environ.get(DEVICE_VARIABLE) == "cpu" or torch.backends.mps.is_available()
+    if has_launcher():  # Processes cannot be joined on a Mac's GPU.
+        cpu = cpu or asked_device() == "cpu" or torch.backends.mps.is_available()
     return PartialState(cpu=cpu)
 
 

@@ -11,7 +11,7 @@ from hateful_memes.checkpoint.folder import Checkpoint, load_checkpoint, save_ch
 from hateful_memes.checkpoint.run_record import RunRecord
 from hateful_memes.memory.added_memes import added_memes, keep_added, memes_to_keep
 from hateful_memes.models.errors import UserError
-from hateful_memes.runtime.devices import Device, checked_device, on_device
+from hateful_memes.runtime.devices import Device, chosen_device
 from hateful_memes.systems.combining import all_same, combine
 from hateful_memes.workflows.calibrate import Data, calibrate
 from hateful_memes.workflows.output_folder import claimed
@@ -37,7 +37,7 @@ def ensemble(
         raise UserError(f"Expected two or more models to join, but found {len(models)}.")
     if max_fpr is not None and data is None:
         raise UserError("Expected labelled memes to choose thresholds for --max-fpr on, but found none. Give --data.")
-    device = None if device is None else checked_device(device)  # Before anything is saved.
+    device = chosen_device(device)  # Before anything is saved.
     memes_to_keep(Path(output_dir), None, [])
     members = [load_checkpoint(model) for model in models]
     model, processor = combine([(member.model, member.processor) for member in members])
@@ -48,8 +48,7 @@ def ensemble(
     with claimed(Path(output_dir), None, overwrite):
         save_checkpoint(Checkpoint(model, processor, trained_on), Path(output_dir))
     if data is not None:
-        with on_device(device):
-            calibrate(output_dir, data, max_fpr=max_fpr)
+        calibrate(output_dir, data, max_fpr=max_fpr, device=device)
     elif warning := record.threshold_warning():
         log.warning(warning)
 
