@@ -2,14 +2,20 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 import hateful_memes
 from hateful_memes import UserError
+from hateful_memes.app.review import refit
+from hateful_memes.models.meme import Meme
 from hateful_memes.runtime import processes
+from hateful_memes.runtime.devices import current_device, on_device
 from hateful_memes.runtime.processes import launched
+from tests.app.running import running
 from tests.tiny import LABELS, as_arguments
 
 ABSENT = "cuda:99"
@@ -86,6 +92,22 @@ def test_the_python_functions_take_it(models, useless_default, demo_memes, demo_
 def test_the_variable_names_it_for_every_command(commands, useless_default, command, monkeypatch):
     monkeypatch.setenv("HATEFUL_MEMES_DEVICE", "cpu")
     assert len(command(*commands["predict"]).rows) == 11
+
+
+def test_one_threads_device_is_not_anothers(useless_default):
+    with on_device("cpu"), on_device(None), ThreadPoolExecutor() as pool:
+        assert (current_device().type, pool.submit(current_device).result().type) == ("cpu", "meta")
+    assert current_device().type == "meta"
+
+
+def test_the_apps_refit_runs_on_the_apps_device(models, useless_default, tmp_path, monkeypatch):
+    monkeypatch.setattr(refit, "_is_held_out", bool)
+    monkeypatch.setattr(refit, "FEWEST_DECISIONS", 1)
+    monkeypatch.setattr(refit, "subprocess", started := Mock())
+    with on_device("cpu"), running(models["text"], [Meme("jazz", id=1)], store=tmp_path / "store") as served:
+        served.client.act(1, "yes")
+        served.client.post("/model/refit").raise_for_status()
+    assert started.Popen.call_args.kwargs["env"]["HATEFUL_MEMES_DEVICE"] == "cpu"
 
 
 def test_a_lone_rank_on_the_cpu_does_not_join_through_the_gpu(monkeypatch):

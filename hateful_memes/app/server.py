@@ -28,7 +28,7 @@ from hateful_memes.inference.loading import pipeline
 from hateful_memes.memory.edits import editable_checkpoint
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.meme import Meme
-from hateful_memes.runtime.devices import on_device
+from hateful_memes.runtime.devices import chosen_device, on_device
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +89,7 @@ def open_app(
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory(prefix="hateful-memes-")) if store is None else store
         opened = stack.enter_context(open_store(Path(folder).expanduser()))
+        options["device"] = chosen_device(options.get("device"))  # Other threads load models too.
         load: Load = partial(pipeline, **options)
         base, shared = ServedModel(load(os.fspath(model))), store is not None or inputs is not None
         served = chosen_model(opened, base, load)

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import torch
-from accelerate.utils import patch_environment
 
 from hateful_memes.models.errors import UserError
-from hateful_memes.runtime.launch import DEVICE_VARIABLE, asked_device, has_launcher
+from hateful_memes.runtime.launch import NAMED_DEVICE, asked_device, has_launcher
 from hateful_memes.runtime.processes import launched
 
 Device = str | int | torch.device
@@ -49,9 +48,11 @@ def chosen_device(name: Device | None) -> torch.device:
 
 @contextmanager
 def on_device(name: Device | None) -> Iterator[None]:
-    """Make this the `current_device`, also in the threads and programs that the block starts. None changes nothing."""
-    asked = {} if name is None else {DEVICE_VARIABLE: str(checked_device(name))}
-    with patch_environment(**asked):
+    """Make this the `current_device` of this thread alone. None changes nothing."""
+    before = NAMED_DEVICE.set(NAMED_DEVICE.get() if name is None else str(checked_device(name)))
+    try:
         device = current_device()
         with torch.accelerator.device_index(None if device.type == "cpu" else device.index):
             yield
+    finally:
+        NAMED_DEVICE.reset(before)

@@ -1,12 +1,14 @@
 """How this process was started, and which device was asked for. It is read without importing torch."""
 
 import os
+from contextvars import ContextVar
 
 DEVICE_VARIABLE = "HATEFUL_MEMES_DEVICE"
+NAMED_DEVICE: ContextVar[str | None] = ContextVar("device", default=None)  # Each thread has its own.
 
 
 def asked_device() -> str | None:
-    return os.environ.get(DEVICE_VARIABLE)
+    return NAMED_DEVICE.get() or os.environ.get(DEVICE_VARIABLE)
 
 
 def has_launcher() -> bool:

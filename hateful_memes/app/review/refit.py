@@ -1,6 +1,7 @@
 """Refitting the model on the store's decisions, in another process, and switching to the result on request."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from hateful_memes.app.store import labelled, memes
 from hateful_memes.app.store.database import Store
 from hateful_memes.models.errors import UserError
 from hateful_memes.models.pipeline import MemeClassificationPipeline
+from hateful_memes.runtime.launch import DEVICE_VARIABLE
 
 FEWEST_DECISIONS = 20
 HELD_OUT_ONE_IN = 5
@@ -75,9 +77,10 @@ class Refits:
             for split, held_out in {"train": False, "test": True}.items():
                 labelled.write_rows(work / f"{split}.jsonl", (row for row in rows if _is_held_out(row) == held_out))
             arguments = [self._source, self._queue.runner.model.source, self._store.folder, work, folder]
+            env = os.environ | {DEVICE_VARIABLE: str(self._queue.runner.model.classify.device)}
             with (work / "log.txt").open("wb") as log:
                 command = [sys.executable, "-m", "hateful_memes.app.review.refit_job", *map(str, arguments)]
-                self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
 
     def switch(self, name: str | None) -> None:
         """Serve this refit, or with None the base, from now on and after a restart."""
