@@ -15,7 +15,7 @@ from huggingface_hub import CommitInfo
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from .errors import UserError
-from .hub_repository import DATA_FILES, Repository
+from .hub_repository import DATA_FILES, IGNORE_FILE, Repository
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,16 @@ def upload_checkpoint(folder: Path, repository: Repository, **commit_options: An
             files[PROCESSOR_FILE] = json.dumps(settings | {"captioner": None}, indent=2).encode()
     replaces = [pattern for config, part in _PARTS.items() if config in files for pattern in part]
     return repository.upload(files, replaces=replaces, **commit_options)
+
+
+def keep_data_from_other_uploads(folder: Path) -> None:
+    """Have git and the Hub pass over the data files. `Trainer` uploads its whole folder, and in public by default."""
+    file = folder / IGNORE_FILE
+    earlier = file.read_bytes().splitlines() if file.exists() else []
+    if missing := [name for name in (*DATA_FILES, ".run/") if name.encode() not in earlier]:
+        with file.open("a", encoding="utf-8") as appended:
+            print("\n# These give training memes away. `hateful-memes push` uploads them safely.", file=appended)
+            print(*missing, sep="\n", file=appended)
 
 
 def is_hub_id(name: str) -> bool:

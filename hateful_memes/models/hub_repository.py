@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 TRAINED_ON_FILE = "trained_on.json"  # With its hashes, anyone can confirm a guess at a training text.
 DATA_FILES = (*MEMORY_FILES, TRAINED_ON_FILE)
+IGNORE_FILE = ".gitignore"  # The Hub leaves out of every upload what it names.
 
 _DATA = {
     "model": "The checkpoint's memory holds training texts or added memes",
@@ -88,15 +90,17 @@ class Repository:
         with self._explaining_errors(about_the_token=(401,)):  # By now, a 403 has another cause, such as a full quota.
             if revision and not is_proposal:
                 self._api.create_branch(self.name, repo_type=self.repo_type, branch=revision, exist_ok=True)
-            stale = [name for name in self._files(revision) if name not in files and matches(name, replaces)]
+            present, additions = self._files(revision), [CommitOperationAdd(*file) for file in files.items()]
+            stale = [name for name in present if name not in files and matches(name, replaces)]
+            where: dict[str, Any] = {"repo_type": self.repo_type, "revision": revision, "create_pr": create_pr}
+            if IGNORE_FILE in present:  # These files have passed our own rule, and none may be dropped.
+                self._api.preupload_lfs_files(self.name, additions, gitignore_content="# Nothing", **where)
             commit = self._api.create_commit(
                 self.name,
-                [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*file) for file in files.items())],
-                repo_type=self.repo_type,
+                [*map(CommitOperationDelete, stale), *additions],
                 commit_message=commit_message,
                 commit_description=commit_description,
-                revision=revision,
-                create_pr=create_pr,
+                **where,
             )
             if self.public and self._is_private():
                 self._api.update_repo_settings(self.name, repo_type=self.repo_type, private=False)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from .config import FINGERPRINT
 from .hub_code import PIPELINE_TASK
-from .hub_publishing import CARD_FILE
+from .hub_publishing import CARD_FILE, keep_data_from_other_uploads
 
 log = logging.getLogger(__name__)
 
@@ -62,12 +63,15 @@ def corrections(config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 def correct_folder(folder: Path, is_copy: bool = False) -> None:
     """Write the `corrections` into the folder's config, if it has one of ours, and take its outdated card away.
 
-    A README that is not one of our cards is left alone.
+    A README that is not one of our cards is left alone. The program that changed the weights may upload the folder
+    next, so the data files are kept from it.
     """
     file, card = folder / CONFIG_FILE, folder / CARD_FILE
     config = json.loads(file.read_bytes()) if file.exists() else {}
     if "format_version" not in config or not (changes := corrections(config, folder)):
         return
+    is_step_of_trainer = re.fullmatch(r"checkpoint-\d+", folder.name)  # The Hub reads only the topmost folder's rules.
+    keep_data_from_other_uploads(folder.parent if is_step_of_trainer else folder)
     if card.exists() and PIPELINE_TASK.encode() in (content := card.read_bytes()):
         name = f"README.outdated-{hashlib.sha256(content).hexdigest()[:8]}.md"
         card.replace(folder / name)  # It may hold its owner's edits.

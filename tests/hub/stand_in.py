@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 import yaml
+from pathspec import GitIgnoreSpec
 
 USER, TOKEN, READ_TOKEN = "your-name", "hf_may_write", "hf_may_only_read"
 
@@ -175,9 +176,12 @@ class Handler(BaseHTTPRequestHandler):
         return self.repo.history[sha][path]
 
     def preupload(self):
-        paths = [file["path"] for file in json.loads(self.body)["files"]]
+        asked = json.loads(self.body)
+        paths = [file["path"] for file in asked["files"]]
+        rules = asked.get("gitIgnore") or self.repo.files.get(".gitignore", b"").decode()
+        ignores = GitIgnoreSpec.from_lines(rules.splitlines()).match_file
         modes = {path: "lfs" if path.endswith((".safetensors", ".parquet")) else "regular" for path in paths}
-        return {"files": [{"path": path, "uploadMode": mode, "shouldIgnore": False} for path, mode in modes.items()]}
+        return {"files": [{"path": path, "uploadMode": modes[path], "shouldIgnore": ignores(path)} for path in paths]}
 
     def batch(self):
         blobs = json.loads(self.body)["objects"]

@@ -9,7 +9,8 @@ from transformers import AutoModelForSequenceClassification, AutoProcessor
 
 import hateful_memes
 from hateful_memes.checkpoint.folder import read_config
-from tests.test_trainer import assert_withdrawn
+from hateful_memes.models.hub_repository import is_data
+from tests.test_trainer import assert_withdrawn, trainer_for
 
 REPO = "your-name/memes"
 
@@ -46,3 +47,23 @@ def test_weights_that_were_replaced_on_the_hub_are_noticed(checkpoint, hub):
     changed(checkpoint("txtbert")).push_to_hub(REPO)
     assert_withdrawn(read_config(REPO))
     assert_withdrawn(hateful_memes.pipeline(REPO).model.config.to_dict())
+
+
+@pytest.mark.parametrize("strategy", ["end", "checkpoint"])
+def test_trainers_own_push_publishes_no_memes(strategy, checkpoint, demo_memes, hub, tmp_path):
+    folder = tmp_path / "tuned"
+    folder.mkdir()
+    (folder / ".gitignore").write_text("notes.txt")
+    pushing = {"push_to_hub": True, "hub_model_id": REPO, "hub_strategy": strategy, "save_strategy": "steps"}
+    trainer = trainer_for(checkpoint("fusion"), demo_memes, folder, save_steps=1, **pushing)
+    trainer.train()
+    trainer.push_to_hub()
+    repo = hub.models[REPO]
+    assert (folder / "memory.safetensors").exists() and not repo.private
+    assert ("last-checkpoint/model.safetensors" in repo.files) == (strategy == "checkpoint")
+    assert not [name for files in repo.history.values() for name in files if is_data(name)]
+    assert repo.files[".gitignore"].startswith(b"notes.txt\n")
+    assert hateful_memes.pipeline(REPO)(demo_memes["test"][0])
+
+    hateful_memes.push(folder, REPO, include_data=True)
+    assert repo.files["memory.safetensors"] == (folder / "memory.safetensors").read_bytes()
