@@ -7,7 +7,6 @@ docs/starter.md says what the folder SOURCES holds. Run again, it does not repea
 
 import argparse
 import hashlib
-import json
 import logging
 import random
 from functools import partial
@@ -27,7 +26,7 @@ from hateful_memes.evaluation.scores import constant_scores, no_better_than_cons
 from hateful_memes.evaluation.thresholds import choose_thresholds
 from hateful_memes.features.cached import embed_pictures
 from hateful_memes.models.tensor_files import write_tensors
-from hateful_memes.starter import DESCRIPTION_FILE, PARTS, WEIGHTS_FILE
+from hateful_memes.starter import PARTS, WEIGHTS_FILE
 from hateful_memes.starter.assembly import assembled, before_training, download
 from hateful_memes.workflows.labelled_scores import score_labelled
 from scripts.starter import encoder, head, report, sources, variations
@@ -127,7 +126,7 @@ def main() -> None:
     description = BASE | thresholds_and_record(assembled(BASE, weights), woah, args.sources)
     write_tensors(PARTS / WEIGHTS_FILE, weights)
     description["weights_sha256"] = hashlib.sha256((PARTS / WEIGHTS_FILE).read_bytes()).hexdigest()
-    (PARTS / DESCRIPTION_FILE).write_text(json.dumps(description, separators=(",", ":")) + "\n")
+    report.write_description(description)
     print(report.summary(description["run"]))
 
 

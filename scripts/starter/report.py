@@ -1,6 +1,6 @@
 """Score a model on HateCheck, on Multi3Hate's bare images and on the demo's harmless memes.
 
-python -m scripts.starter.report SOURCES [--model starter]
+python -m scripts.starter.report SOURCES [--model starter | --update-card]
 """
 
 import argparse
@@ -19,6 +19,7 @@ from hateful_memes.features.cached import with_texts
 from hateful_memes.models.labels import HATE
 from hateful_memes.models.meme import Meme
 from hateful_memes.models.pipeline import MemeClassificationPipeline
+from hateful_memes.starter import DESCRIPTION_FILE, NAME, PARTS
 
 MEME_LANGUAGES = {"en": "english", "de": "german", "es": "spanish", "zh": "mandarin", "hi": "hindi"}
 KEPT = ("macro_roc_auc", "recall", "false_positive_rate", "positives", "negatives")
@@ -76,6 +77,10 @@ def summary(found: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def write_description(description: dict[str, Any]) -> None:
+    (PARTS / DESCRIPTION_FILE).write_text(json.dumps(description, separators=(",", ":")) + "\n")
+
+
 def _rows(file: Path, language: str) -> list[dict[str, Any]]:
     return [json.loads(line) | {"language": language} for line in file.read_bytes().splitlines()]
 
@@ -83,6 +88,11 @@ def _rows(file: Path, language: str) -> list[dict[str, Any]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sources", type=Path)
-    parser.add_argument("--model", default="starter")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--model", default=NAME)
+    choice.add_argument("--update-card", action="store_true", help="put these figures on the starter's card")
     args = parser.parse_args()
-    print(summary(figures(pipeline(args.model), args.sources)))
+    print(summary(found := figures(pipeline(args.model), args.sources)))
+    if args.update_card:
+        description = json.loads((PARTS / DESCRIPTION_FILE).read_bytes())
+        write_description(description | {"run": description["run"] | found})
