@@ -68,7 +68,7 @@ def _encode_new(forward: Callable[..., Any], rows: Rows, batch: Tensor | Tokens 
         rows.popitem(last=False)
     if isinstance(found[0], Tensor):
         return torch.stack(found)
-    return ModelOutput({name: torch.stack([row[name] for row in found]) for name in found[0]})
+    return type(found[0])(**{name: torch.stack([row[name] for row in found]) for name in found[0]})
 
 
 def _digests(batch: Tensor | Tokens) -> list[bytes]:
@@ -89,4 +89,4 @@ def _row(output: Tensor | ModelOutput, index: int) -> Any:
     """A copy, which does not keep its batch alive. Of a text's hidden states, the models read only the first."""
     if isinstance(output, Tensor):
         return (output[index, :1] if output.ndim == 3 else output[index]).clone()
-    return {name: _row(values, index) for name, values in output.items() if isinstance(values, Tensor)}
+    return type(output)(**{name: _row(each, index) for name, each in output.items() if isinstance(each, Tensor)})
