@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -18,6 +19,7 @@ from hateful_memes.starter import assembly
 from tests.results import scores
 
 DESCRIPTION = json.loads((starter.PARTS / starter.DESCRIPTION_FILE).read_bytes())
+ROOT = Path(__file__).parents[1]
 LAYER = "encoder.encoder.layer.1.output.dense"
 
 
@@ -123,12 +125,30 @@ def test_the_package_holds_at_most_25_megabytes_of_it():
     assert sum(file.stat().st_size for file in starter.PARTS.glob("starter.*")) < 25e6
 
 
-@pytest.mark.skipif("HATEFUL_MEMES_TEST_DOWNLOADS" not in os.environ, reason="it downloads 2.6 GB")
-def test_the_real_starter_gives_the_figures_on_its_card(real_data):
-    arguments = ["evaluate", "starter", real_data / "hatecheck/english.jsonl", "--json"]
+downloads = pytest.mark.skipif("HATEFUL_MEMES_TEST_DOWNLOADS" not in os.environ, reason="it downloads 2.6 GB")
+
+
+def printed_online(*arguments):
     online = {name: value for name, value in os.environ.items() if name not in ("HF_HOME", "HF_HUB_OFFLINE")}
-    printed = subprocess.check_output([sys.executable, "-m", "hateful_memes", *arguments], env=online)
-    found, stated = json.loads(printed)["hate"], DESCRIPTION["run"]["hatecheck"]["language"]["english"]
+    return json.loads(
+        subprocess.check_output([sys.executable, "-m", "hateful_memes", *arguments], env=online, cwd=ROOT)
+    )
+
+
+@downloads
+def test_the_readmes_first_command_prints_what_it_shows():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    command, shown = re.search(r"^hateful-memes (.*?)\n.*?```json\n(.*?)```", readme, re.M | re.S).groups()
+    assert printed_online(*command.split()) == {
+        name: pytest.approx(value, abs=0.002) if name.startswith("pred_") else value
+        for name, value in json.loads(shown).items()
+    }
+
+
+@downloads
+def test_the_real_starter_gives_the_figures_on_its_card(real_data):
+    found = printed_online("evaluate", "starter", real_data / "hatecheck/english.jsonl", "--json")["hate"]
+    stated = DESCRIPTION["run"]["hatecheck"]["language"]["english"]
     assert found["macro_roc_auc"] > 0.95
     for name in ("macro_roc_auc", "recall", "false_positive_rate"):
         assert found[name] == pytest.approx(stated[name], abs=0.015)

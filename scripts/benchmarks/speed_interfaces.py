@@ -18,6 +18,8 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
+from hateful_memes.starter import resolve
+
 HEADER = "| Work | Seconds | Peak memory |\n|---|---|---|"
 
 
@@ -47,6 +49,7 @@ def call(work: str, function: Callable[[], object]) -> None:
 def commands(args: argparse.Namespace, out: Path) -> None:
     dev, val = args.woah / "dev_seen.json", args.memes / "val.jsonl"
     image, *images = sorted(path for path in args.memes.rglob("*") if path.suffix in (".png", ".jpg"))[:201]
+    starter = resolve("starter")  # Its folder, which an empty cache would lack.
     load = f"import transformers; transformers.AutoModelForSequenceClassification.from_pretrained({args.txtbert!r})"
     python("For comparison, Transformers alone loads TxtBERT", "-c", load)
     command("`--help`", "--help")
@@ -56,6 +59,8 @@ def commands(args: argparse.Namespace, out: Path) -> None:
     command("`score`, 500 rows", "score", out / "dev.jsonl", dev)
     command("`predict`, one image with OCR, Fusion", "predict", args.fusion, image)
     command(f"The same, {len(images)} images", "predict", args.fusion, *images)
+    command("`predict`, one image with OCR, the starter", "predict", starter, image)
+    command(f"The same, {len(images)} images", "predict", starter, *images)
     command("`explain`, one image with OCR, Fusion", "explain", args.fusion, image, "--output", out / "why.html")
     command("`ensemble`, two TxtBERTs", "ensemble", args.txtbert, args.txtbert, "--output-dir", out / "ensemble")
     command("`data check`, WOAH", "data", "check", args.woah)
