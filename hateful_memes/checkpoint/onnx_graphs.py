@@ -73,7 +73,7 @@ def write_graphs(checkpoint: Checkpoint, folder: Path) -> None:
 
 def _write(module: nn.Module, inputs: dict[str, Tensor], free: dict[str, Any], output: str, file: Path) -> None:
     """`free` names the axes of each input that may have any size."""
-    with _quiet_exporter():
+    with _quiet_exporter(), _readable_cudnn_flags():
         program: Any = torch.onnx.export(
             module.eval(),
             kwargs={"inputs": inputs},
@@ -93,6 +93,21 @@ def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bo
     axis: Any = opset18.Constant(value_ints=[dim])
     size = opset18.Gather(opset18.Shape(values), axis)
     return opset18.TopK(values, size, axis=dim, largest=descending)
+
+
+@contextmanager
+def _readable_cudnn_flags() -> Iterator[None]:
+    """The tracer reads cuDNN's older `allow_tf32`, which raises once `Trainer` has set `fp32_precision` against it."""
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    try:
+        cudnn.allow_tf32  # noqa: B018
+    except RuntimeError:
+        cudnn.allow_tf32 = True  # Tracing computes nothing.
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
 
 @contextmanager

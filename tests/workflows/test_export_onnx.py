@@ -69,6 +69,13 @@ def test_every_system_agrees(system, checkpoint, exported, memes, tmp_path_facto
     assert [file for file in folder.rglob("*.*") if any(path in file.read_bytes() for path in local)] == []
 
 
+def test_it_exports_after_trainer_has_turned_tf32_off(checkpoint, memes, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")  # As `TrainingArguments(tf32=False)` does.
+    folder = hateful_memes.export(checkpoint("imgbert"), output_dir=tmp_path, onnx=True)
+    assert (torch.backends.cudnn.conv.fp32_precision, torch.backends.mkldnn.enabled) == ("ieee", True)
+    assert_agrees(checkpoint("imgbert"), folder, memes)
+
+
 def test_added_memes_are_refused_and_format_1_agrees_without_them(command, memes, tmp_path):
     source, folder = STORED / "format-1" / "fusion", tmp_path / "onnx"
     assert "added memes" in command("export", source, "--output-dir", folder, "--onnx").err
