@@ -14,6 +14,7 @@ import hateful_memes
 from hateful_memes import UserError, starter
 from hateful_memes.checkpoint.folder import load_checkpoint
 from hateful_memes.data.demo import draw_demo_set
+from hateful_memes.evaluation.formatting import format_run
 from hateful_memes.models.tensor_files import read_tensors, write_tensors
 from hateful_memes.starter import assembly
 from tests.results import scores
@@ -89,6 +90,7 @@ def test_training_goes_on_from_it_and_keeps_its_tasks(tiny_starter, demo_memes, 
     np.testing.assert_allclose(after[:, :13], before, atol=1e-4)
     assert (after.shape[1], record["parent"]) == (14, "starter")
     assert "01ab" in load_checkpoint("mine").trained_on
+    assert "picnic" in format_run(record) and "undefined" not in format_run(record)
 
 
 def test_it_is_read_only(tiny_starter, test_memes):

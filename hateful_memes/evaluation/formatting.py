@@ -46,8 +46,8 @@ def format_groups(result: Result) -> str:
 
 
 def format_comparison(results: Mapping[str, Result]) -> str:
-    """Several systems' results of `score_tasks`, task by task."""
-    tasks = dict.fromkeys(task for result in results.values() for task in result)
+    """Several systems' results of `score_tasks`, task by task. A task that no meme is labelled for has no rows."""
+    tasks = dict.fromkeys(task for result in results.values() for task, figures in result.items() if figures["memes"])
     rows = {(task, system): result[task] for task in tasks for system, result in results.items() if task in result}
     return _table(["task", "system"], MEASURES, rows)
 
