@@ -69,9 +69,10 @@ def test_every_system_agrees(system, checkpoint, exported, memes, tmp_path_facto
     assert [file for file in folder.rglob("*.*") if any(path in file.read_bytes() for path in local)] == []
 
 
-def test_it_exports_after_trainer_has_turned_tf32_off(checkpoint, memes, tmp_path, monkeypatch):
+def test_it_exports_after_trainer_has_turned_tf32_off(checkpoint, memes, tmp_path, request):
     for kind in (torch.backends.cudnn.conv, torch.backends.cudnn.rnn):  # As after `TrainingArguments(tf32=False)`.
-        monkeypatch.setattr(kind, "fp32_precision", "ieee")
+        request.addfinalizer(functools.partial(setattr, kind, "fp32_precision", kind.fp32_precision))
+        kind.fp32_precision = "ieee"
     folder = hateful_memes.export(checkpoint("imgbert"), output_dir=tmp_path, onnx=True)
     assert (torch.backends.cudnn.conv.fp32_precision, torch.backends.mkldnn.enabled) == ("ieee", True)
     assert_agrees(checkpoint("imgbert"), folder, memes)
